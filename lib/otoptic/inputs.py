@@ -1,0 +1,121 @@
+"""Turning what a command is given (files, folders, manifests or stdin) into records."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
+from otoptic.files import visible_files
+from otoptic.records import Record, case_of, read_records
+
+PATH_FIELDS = ("image", "video", "scan")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+RECORD_SUFFIXES = (".jsonl", ".ndjson")
+
+_OTHER_PATH_COLUMNS = ("path", "file", "filename", "filepath", "imagepath", "photo", "folder")
+
+
+def gather(
+    inputs: Sequence[Source | Record], field: str, on_error: OnError = raise_error
+) -> Iterator[Record]:
+    """Yield a record for each path, manifest row or record; for no inputs, those on stdin.
+
+    A bare path, file or folder, goes into `field`. Every record has a `case`, and at least one
+    of `image`, `video` and `scan`, as an absolute path.
+    """
+    for item in inputs or ["-"]:
+        if isinstance(item, dict):
+            yield from _completed([item], field, Path(), "record", on_error)
+            continue
+        with reporting(item, on_error):
+            yield from _from_path(item, field, on_error)
+
+
+def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
+    path = Path(item)
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if item == "-":
+        yield from _completed(_stdin_records(on_error), field, Path(), "stdin", on_error)
+    elif suffix in RECORD_SUFFIXES:
+        with path.open("rb") as file:
+            records = _not_empty(read_records(file, item, on_error), item)
+            yield from _completed(records, field, path.parent, item, on_error)
+    elif suffix in TABLE_SUFFIXES:
+        yield from _completed(_manifest_rows(item, field), field, path.parent, item, on_error)
+    else:
+        path.stat()
+        yield {"case": case_of(item, path.is_dir()), field: _absolute(path)}
+
+
+def _stdin_records(on_error: OnError) -> Iterator[Record]:
+    if sys.stdin.isatty():
+        raise UsageError("no input: name files, or pipe records in (see --help)")
+    return _not_empty(read_records(sys.stdin.buffer, "stdin", on_error), "stdin")
+
+
+def _not_empty(records: Iterator[Record], source: Source) -> Iterator[Record]:
+    first = next(records, None)
+    if first is None:
+        raise InputError("no records", source)
+    yield first
+    yield from records
+
+
+def _manifest_rows(path: Source, field: str) -> list[Record]:
+    from otoptic.tables import read_table
+
+    table = read_table(path)
+    renames = {table.find(name): name for name in ("case", "frame", *PATH_FIELDS)}
+    if not table.find(*PATH_FIELDS):
+        renames[table.require(field, *_OTHER_PATH_COLUMNS)] = field
+    return [{renames.get(name, name): row[name] for name in row} for row in table.records()]
+
+
+def _completed(
+    records: Iterable[Record], field: str, folder: Path, source: Source, on_error: OnError
+) -> Iterator[Record]:
+    for number, record in enumerate(records, 1):
+        typed = {name: record[name] for name in PATH_FIELDS if record.get(name) is not None}
+        if not typed or not all(_is_path(value) for value in typed.values()):
+            on_error(InputError(f"entry {number} has no path in '{field}'", source))
+            continue
+        paths = {name: _locate(value, folder) for name, value in typed.items()}
+        complete = {"case": None} | record | {name: _absolute(paths[name]) for name in paths}
+        main = next(name for name in (field, *PATH_FIELDS) if name in typed)
+        if complete["case"] is None:
+            complete["case"] = case_of(typed[main], paths[main].is_dir())
+        complete["case"] = str(complete["case"])
+        if isinstance(frame := record.get("frame"), str) and frame.isdecimal():
+            complete["frame"] = int(frame)
+        yield complete
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | Path) and value != "" and "\0" not in str(value)
+
+
+def _locate(typed: Source, folder: Path) -> Path:
+    """A path in a table is relative to the table, and may have been written on Windows or a Mac."""
+    text = os.fspath(typed)
+    spellings = (text, text.replace("\\", "/"), unicodedata.normalize("NFD", text))
+    return next((folder / s for s in spellings if (folder / s).exists()), folder / text)
+
+
+def _absolute(path: Path) -> str:
+    return os.path.abspath(path)  # noqa: PTH100 - links keep the name that the user gave them
+
+
+def expand_folder(record: Record, field: str, suffixes: Collection[str]) -> list[Record]:
+    """One record, and case, for each matching file if `record[field]` is a folder."""
+    folder = Path(record[field])
+    if not folder.is_dir():
+        return [record]
+    files = visible_files(folder, suffixes)
+    if not files:
+        raise InputError(f"the folder has no {', '.join(suffixes)} files", folder)
+    return [
+        record | {"case": case_of(Path(record["case"], file.relative_to(folder))), field: str(file)}
+        for file in files
+    ]

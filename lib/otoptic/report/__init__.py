@@ -1,0 +1,1 @@
+"""Plots, montages and the HTML report."""

@@ -1,0 +1,51 @@
+import pytest
+
+from otoptic.errors import InputError
+from otoptic.files import write_bytes
+from otoptic.inputs import expand_folder, gather
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("study/clips/p1.mp4", "study/clips/e\u0301.mp4"):
+        write_bytes(name, b"")
+
+
+def test_a_path_becomes_a_record_and_a_missing_one_an_error(tmp_path):
+    errors = []
+    records = list(gather(["absent.mp4", "study/clips/p1.mp4"], "video", errors.append))
+    assert records == [{"case": "study/clips/p1", "video": str(tmp_path / "study/clips/p1.mp4")}]
+    assert [str(error) for error in errors] == ["absent.mp4: No such file or directory"]
+
+
+def test_manifest_paths_are_relative_to_the_table_however_they_are_spelled(tmp_path):
+    write_bytes("study/t.CSV", "File Name;Patient\nclips\\p1.mp4;007\nclips/é.mp4;8\n".encode())
+    first, second = gather(["study/t.CSV"], "video")
+    assert (first["video"], first["Patient"]) == (str(tmp_path / "study/clips/p1.mp4"), "007")
+    assert second == {
+        "case": "clips/é",
+        "video": str(tmp_path / "study/clips/e\u0301.mp4"),
+        "Patient": "8",
+    }
+
+
+def test_a_manifest_may_name_cases_and_frames():
+    write_bytes("t.csv", b"Case,Video,Frame\nx,study/clips/p1.mp4,3\ny,,4\n")
+    errors = []
+    [record] = gather(["t.csv"], "image", errors.append)
+    assert (record["case"], record["frame"]) == ("x", 3)
+    assert "entry 2 has no path" in str(errors[0])
+
+
+def test_a_table_without_paths_lists_its_columns():
+    write_bytes("t.csv", b"a,b\n1,2\n")
+    with pytest.raises(InputError, match="no column 'video' or .*the columns are a, b"):
+        list(gather(["t.csv"], "video"))
+
+
+def test_a_folder_expands_to_the_cases_that_its_files_would_have():
+    [folder] = gather(["study/"], "video")
+    assert expand_folder(folder, "video", [".mp4"])[1:] == list(
+        gather(["study/clips/p1.mp4"], "video")
+    )

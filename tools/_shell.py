@@ -1,0 +1,181 @@
+"""The pipe contract: what every command does with stdout, stderr and its exit status."""
+
+import functools
+import inspect
+import logging
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any, NoReturn, TypeVar
+
+import typer
+
+from otoptic import __version__
+from otoptic.errors import OtopticError, UsageError, from_os_error
+from otoptic.records import to_json
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("otoptic")
+
+
+class _Messages(logging.Handler):
+    """Writes the library's messages to stderr under the command's name, and notes any error."""
+
+    command = "otoptic"
+    failed = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.failed |= record.levelno >= logging.ERROR
+        if record.exc_info and log.isEnabledFor(logging.DEBUG):
+            traceback.print_exception(*record.exc_info)
+        for line in record.getMessage().splitlines():
+            printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+            print(f"{self.command}: {printable}", file=sys.stderr)
+
+
+_messages = _Messages()
+
+
+def fail(error: Exception) -> None:
+    """The commands' `on_error`: say what failed, go on, and exit with status 1 at the end."""
+    log.error("%s", error, exc_info=error)
+
+
+def write(content: bytes) -> None:
+    """Send data down the pipe at once."""
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
+
+
+def emit(record: Any) -> None:
+    write(to_json(record))
+
+
+@contextmanager
+def progress_bar(what: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yield `update(advance=, completed=, total=, description=)` for a bar on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda **_: None
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    on_stderr = console.Console(stderr=True)
+    with progress.Progress(
+        *columns, console=on_stderr, transient=True, redirect_stdout=False
+    ) as bar:
+        yield functools.partial(bar.update, bar.add_task(what, total=total))
+
+
+def track(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+    """Count items on a bar, unless the records themselves are scrolling by on the terminal."""
+    if sys.stdout.isatty():
+        yield from items
+        return
+    with progress_bar(what, total) as update:
+        for item in items:
+            yield item
+            update(advance=1)
+
+
+@dataclass(frozen=True)
+class Command:
+    """An entry point. `function` declares the options, and its docstring is the help."""
+
+    name: str
+    function: Callable[..., None]
+    examples: tuple[str, ...]
+
+    def typer_command(self) -> Any:
+        app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
+        lines = [example.replace("[", r"\[") for example in self.examples]
+        epilog = "\n  ".join(["[bold]Examples[/bold]", *lines])
+        app.command(self.name, epilog=epilog)(_with_shared_options(self.function))
+        return typer.main.get_command(app)
+
+    def __call__(self) -> NoReturn:
+        _messages.command = self.name
+        log.addHandler(_messages)
+        log.setLevel(logging.INFO)
+        log.propagate = False
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so partial files are removed
+        try:
+            status = self.typer_command().main(prog_name=self.name, standalone_mode=False)
+        except typer.TyperException as error:
+            log.error("%s (see --help)", " ".join(error.format_message().split()))
+            status = 2
+        _exit(status or int(_messages.failed))
+
+
+def _exit(status: int) -> NoReturn:
+    if status >= 128:  # interrupted: do not wait for worker threads, or flush to a closed pipe
+        os._exit(status)
+    sys.exit(status)
+
+
+def _show_version(context: typer.Context, asked: bool) -> None:
+    if asked:
+        print(f"{context.info_name} {__version__}")
+        raise typer.Exit
+
+
+def _with_shared_options(function: Callable[..., None]) -> Callable[..., int]:
+    @functools.wraps(function)
+    def run(debug: bool, version: bool, **options: Any) -> int:
+        _set_verbosity(debug)
+        return _guarded(functools.partial(function, **options))
+
+    shared = {
+        "debug": typer.Option("--debug", help="Show tracebacks and the libraries' warnings."),
+        "version": typer.Option(
+            "--version", help="Show the version and exit.", is_eager=True, callback=_show_version
+        ),
+    }
+    signature = inspect.signature(function)
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, option]
+        )
+        for name, option in shared.items()
+    ]
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])
+    return run
+
+
+def _set_verbosity(debug: bool) -> None:
+    if debug:
+        log.setLevel(logging.DEBUG)
+        return
+    warnings.simplefilter("ignore")
+    logging.getLogger().addHandler(logging.NullHandler())
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+
+
+def _guarded(work: Callable[[], None]) -> int:
+    """Do the work, and turn whatever stops it into one line and an exit status."""
+    try:
+        work()
+    except BrokenPipeError:
+        return 141  # what a shell reports for any command that `head` cuts off
+    except OtopticError as error:
+        fail(error)
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        log.error("%s", from_os_error(error), exc_info=error)
+    except (typer.Exit, typer.TyperException):
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        log.error("%.300s (--debug shows where)", cause, exc_info=error)
+    return 0
