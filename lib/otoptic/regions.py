@@ -1,0 +1,252 @@
+"""Regions: the small CT volumes that `ct-roi` writes and the networks read.
+
+The axes run anterior to posterior, the patient's right to left (left to right if mirrored), and
+inferior to superior. An affine takes a voxel's three indices to LPS millimetres.
+"""
+
+import gzip
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from otoptic.errors import InputError, Source
+from otoptic.files import write_bytes, write_whole
+from otoptic.records import Record, case_of, to_json
+
+FORMAT_VERSION = 1
+DEFAULT_SIZE = (150, 150, 32)
+DEFAULT_SPACING_MM = (0.43, 0.43, 0.7)
+SIDES = ("right", "left")  # the order of a two-ear array
+WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
+MAX_VOXELS = 2**25
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
+
+_Length = Annotated[float, msgspec.Meta(gt=0)]
+_Row = tuple[float, float, float, float]
+
+
+class _Geometry(msgspec.Struct):
+    """The fields of a record that say what its voxels mean."""
+
+    spacing: tuple[_Length, _Length, _Length] | None = None
+    affine: tuple[_Row, _Row, _Row, _Row] | None = None
+    mirrored: bool = False
+    side: Literal["right", "left"] | None = None
+    hu_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Region:
+    voxels: np.ndarray
+    record: Record  # `case`, `image`, and whatever else is known
+    spacing_mm: tuple[float, float, float] | None = None  # None for a bare array
+    affine: np.ndarray | None = None
+    mirrored: bool = False
+    side: str | None = None
+    hu_range: tuple[float, float] | None = None  # of the whole scan
+
+
+def is_region(path: Source) -> bool:
+    return str(path).lower().endswith(REGION_SUFFIXES)
+
+
+def record_path(path: Source) -> Path:
+    """Where a region's record is saved: beside it, as JSON."""
+    return Path(f"{case_of(path)}.json")
+
+
+def saved_record(path: Source) -> Record:
+    """The record saved beside a region, or an empty one."""
+    beside = record_path(path)
+    if not beside.is_file():
+        return {}
+    try:
+        saved = msgspec.json.decode(beside.read_bytes(), type=Record)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the region's record is damaged ({error})", beside) from error
+    version = saved.pop("format_version", None)
+    if version is None:  # another program's, such as the one that dcm2niix writes
+        return {}
+    if version != FORMAT_VERSION:
+        raise InputError(f"format {version} needs a newer release of otoptic", beside)
+    return saved | {"image": str(Path(path).absolute())}
+
+
+def read_regions(source: Source | Record) -> list[Region]:
+    """The one or two ears in a `.npy` or NIfTI file, given its path or a record with `image`.
+
+    The saved record supplies what `source` lacks. It also gives the case, unless `source` has one
+    of its own that is not merely the file's name. A `side` picks one ear of a two-ear array.
+    """
+    given = source if isinstance(source, dict) else {"case": case_of(source), "image": source}
+    path = Path(given["image"]).absolute()
+    saved = saved_record(path)
+    geometry = {name: saved[name] for name in _Geometry.__struct_fields__ if name in saved}
+    record = {"case": case_of(path)} | saved | given | geometry | {"image": str(path)}
+    if "case" in saved and Path(record["case"]).name == Path(case_of(path)).name:
+        record["case"] = saved["case"]
+    if path.suffix.lower() == ".npy":
+        voxels = _read_array(path)
+    else:
+        voxels, header = _read_nifti(path, reorient=not saved)
+        record |= header
+    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
+        raise InputError("some voxels are NaN or infinite", path)
+    return _ears(_region(voxels, record))
+
+
+def _region(voxels: np.ndarray, record: Record) -> Region:
+    fields = {name: record[name] for name in _Geometry.__struct_fields__ if name in record}
+    try:
+        for name in {"spacing", "affine", "hu_range"} & set(fields):
+            if isinstance(fields[name], str):  # a list that has been through a CSV table
+                fields[name] = msgspec.json.decode(fields[name])
+        if isinstance(side := fields.get("side"), str):
+            fields["side"] = side_named(side)
+        known = msgspec.convert(fields, _Geometry, strict=False)
+    except msgspec.DecodeError as error:
+        raise InputError(f"the region's record is wrong: {error}", record["image"]) from error
+    affine = None if known.affine is None else np.array(known.affine)
+    return Region(voxels, record, known.spacing, affine, known.mirrored, known.side, known.hu_range)
+
+
+def side_named(text: object) -> str:
+    """`right` or `left`, however a table spells it."""
+    for side in SIDES:
+        if str(text).strip().lower() in (side, side[0], f"{side[0]}t", f"{side} ear"):
+            return side
+    raise InputError(f"the side must be left or right, not '{text}'")
+
+
+def _ears(region: Region) -> list[Region]:
+    if region.voxels.ndim == 3:
+        return [region]
+    if region.side:
+        return [replace(region, voxels=region.voxels[SIDES.index(region.side)])]
+    case = region.record["case"]
+    return [
+        replace(
+            region,
+            voxels=voxels,
+            side=side,
+            record=region.record | {"case": f"{case}:{side}", "side": side},
+        )
+        for side, voxels in zip(SIDES, region.voxels, strict=True)
+    ]
+
+
+@contextmanager
+def parsing(kind: str, path: Source) -> Iterator[None]:
+    """Around a format library, which meets a damaged file with an error of any class."""
+    try:
+        yield
+    except (InputError, FileNotFoundError, PermissionError, IsADirectoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"not a readable {kind} file ({cause})", path) from error
+
+
+def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Path) -> None:
+    if not (len(shape) == 3 or (len(shape) == 4 and shape[0] == 2)) or 0 in shape:
+        raise InputError(f"a region has three axes, or is a pair of such; got {shape}", path)
+    if dtype.kind not in "iufb":
+        raise InputError(f"voxels must be real numbers; got {dtype}", path)
+    if math.prod(shape) > MAX_VOXELS:
+        limit = f"over the limit of {MAX_VOXELS:,} voxels for a region"
+        raise InputError(f"{shape} is {limit}; ct-roi cuts regions from a scan", path)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    with parsing(".npy", path):
+        # Mapping never unpickles, and shows the shape before any memory is spent on it.
+        mapped = np.lib.format.open_memmap(path, mode="r")
+    _check_layout(mapped.shape, mapped.dtype, path)
+    return np.array(mapped, dtype=mapped.dtype.newbyteorder("="), order="C")
+
+
+def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
+    """A three-dimensional nibabel image, its voxels not yet read, and its affine to LPS mm."""
+    import nibabel
+
+    Path(path).stat()
+    with parsing("NIfTI", path):
+        image: Any = nibabel.load(path, mmap=False)
+        if not (image.header["sform_code"] or image.header["qform_code"]):
+            raise InputError("the header has no orientation, so left and right are unknown", path)
+        if len(image.shape) < 3 or math.prod(image.shape[3:]) != 1:
+            raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
+        unit_mm = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
+        affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
+        raise InputError("the header's geometry is damaged", path)
+    return image, affine
+
+
+def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
+    from nibabel import orientations
+
+    image, affine = open_nifti(path)
+    _check_layout(image.shape[:3], image.get_data_dtype(), path)
+    with parsing("NIfTI", path):
+        voxels = np.asarray(image.dataobj).reshape(image.shape[:3])
+    stored = orientations.io_orientation(image.affine)
+    mirrored = image.header["intent_name"] == b"mirrored"
+    if reorient:
+        wanted = orientations.axcodes2ornt("PRS" if mirrored else "PLS")
+        turn = orientations.ornt_transform(stored, wanted)
+        affine = affine @ orientations.inv_ornt_aff(turn, voxels.shape)
+        voxels = orientations.apply_orientation(voxels, turn)
+    spacing_mm = np.linalg.norm(affine[:3, :3], axis=0).round(5)
+    header = {"spacing": spacing_mm.tolist(), "affine": affine.tolist(), "mirrored": bool(mirrored)}
+    return np.ascontiguousarray(voxels), header
+
+
+def array_bytes(voxels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, voxels, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def nifti_bytes(volume: np.ndarray, affine: np.ndarray, mirrored: bool = False) -> bytes:
+    import nibabel
+
+    image = nibabel.Nifti1Image(volume, LPS_TO_RAS @ affine)
+    image.set_qform(image.affine, code="scanner")
+    image.set_sform(image.affine, code="scanner")
+    image.header.set_xyzt_units("mm")
+    image.header["intent_name"] = b"mirrored" if mirrored else b""
+    return image.to_bytes()
+
+
+def _compressed_for(path: Source, content: bytes) -> bytes:
+    return gzip.compress(content, 1, mtime=0) if str(path).lower().endswith(".gz") else content
+
+
+def write_nifti(path: Source, volume: np.ndarray, affine: np.ndarray) -> Path:
+    """Write a volume that has a region's axes, so that a viewer lays it over the scan."""
+    return write_bytes(path, _compressed_for(path, nifti_bytes(volume, affine)))
+
+
+def write_region(path: Source, voxels: np.ndarray, record: Record) -> Record:
+    """Write one ear as `.npy` or NIfTI with its record beside it, and return that record."""
+    record = record | {"image": str(Path(path).absolute())}
+    if Path(path).suffix == ".npy":
+        content = array_bytes(voxels)
+    else:
+        content = nifti_bytes(voxels, np.array(record["affine"]), record["mirrored"])
+    # Both are complete before either appears, and the voxels never appear without their record.
+    with write_whole(path) as partial, write_whole(record_path(path)) as beside:
+        partial.write_bytes(_compressed_for(path, content))
+        beside.write_bytes(to_json(record | {"format_version": FORMAT_VERSION}))
+    return record
