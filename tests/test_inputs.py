@@ -40,7 +40,7 @@ def test_a_manifest_may_name_cases_and_frames():
 
 def test_a_table_without_paths_lists_its_columns():
     write_bytes("t.csv", b"a,b\n1,2\n")
-    with pytest.raises(InputError, match="no column 'video' or .*the columns are a, b"):
+    with pytest.raises(InputError, match=r"no column 'video' or .*the columns are a, b"):
         list(gather(["t.csv"], "video"))
 
 

@@ -100,7 +100,7 @@ def test_one_column_and_nested_records():
 
 
 def test_a_missing_file_is_an_input_error(tmp_path):
-    with pytest.raises(InputError, match="absent.csv: No such file"):
+    with pytest.raises(InputError, match=r"absent\.csv: No such file"):
         read_table(tmp_path / "absent.csv")
 
 

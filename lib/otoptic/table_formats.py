@@ -144,7 +144,7 @@ def _json_lines(text: str) -> pl.DataFrame:
 
 def _flat(record: Record, prefix: str = "") -> dict[str, str]:
     """`{"scores": {"a": 1}}` becomes the column `scores.a`."""
-    cells = {}
+    cells: dict[str, str] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{name}.")
