@@ -102,7 +102,11 @@ class Command:
         lines = [example.replace("[", r"\[") for example in self.examples]
         epilog = "\n  ".join(["[bold]Examples[/bold]", *lines])
         app.command(self.name, epilog=epilog)(_with_shared_options(self.function))
-        return typer.main.get_command(app)
+        command = typer.main.get_command(app)
+        for parameter in command.params:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""  # `<bool>` would suggest that a flag takes a value
+        return command
 
     def __call__(self) -> NoReturn:
         _messages.command = self.name
@@ -149,7 +153,8 @@ def _with_shared_options(function: Callable[..., None]) -> Callable[..., int]:
         )
         for name, option in shared.items()
     ]
-    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])
+    parameters = [*signature.parameters.values(), *added]
+    run.__dict__["__signature__"] = signature.replace(parameters=parameters)
     return run
 
 
