@@ -1,0 +1,1 @@
+"""Keras networks: backbones, heads, losses, augmentation, export and gradients."""

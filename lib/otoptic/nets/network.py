@@ -1,0 +1,113 @@
+"""From a NetworkSpec to a flat Keras graph: input scaling, backbone, head."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+
+from otoptic.errors import InputError, UsageError
+from otoptic.nets.backbones import BUILDERS
+from otoptic.nets.blocks import Tensor, block_marker, layers, padded_average
+from otoptic.nets.conv3d import conv3d_backbone
+from otoptic.nets.runtime import keras
+from otoptic.nets.specs import BACKBONES, NetworkSpec, Task, output_units, uses_softmax
+from otoptic.nets.weights import load_timm_weights, timm_checkpoint
+
+IMAGENET: Final = "imagenet"
+_MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_UNIT_RANGE = {"inception_v3", "resnet152_v2", "xception"}  # these learned from pixels in -1..1
+
+
+def build_network(
+    spec: NetworkSpec,
+    input_shape: tuple[int, ...],
+    task: Task,
+    n_classes: int,
+    weights: Path | str | None = IMAGENET,
+    *,
+    portable: bool = False,
+) -> keras.Model:
+    """Build a network that maps RGB in 0..255, or volumes in 0..1, to probabilities.
+
+    `weights` is IMAGENET (for backbones that have such weights), a file, or None for a random
+    start. A `portable` network has stock Keras layers only; its weights are the same.
+    """
+    backbone = BACKBONES[spec.backbone]
+    if weights not in (IMAGENET, None) and not backbone.pretrained:
+        raise UsageError(f"the {spec.backbone} backbone takes no pretrained weights")
+    inputs = keras.Input(input_shape, name="image")
+    try:
+        features = _backbone(inputs, spec, weights, portable)
+    except ValueError as error:
+        size = "x".join(map(str, input_shape[:-1]))
+        raise UsageError(f"an input of {size} does not fit the {spec.backbone} backbone") from error
+    features = layers.Identity(name="features")(features)
+    model = keras.Model(inputs, _head(features, spec, task, n_classes), name=spec.backbone)
+    if weights and backbone.timm_name:
+        path = timm_checkpoint(backbone.timm_name) if weights == IMAGENET else Path(weights)
+        load_timm_weights(backbone_layers(model), path)
+    return model
+
+
+def backbone_layers(model: keras.Model) -> list[keras.Layer]:
+    """The layers up to and including `features`, in the order that they run."""
+    return model.layers[: model.layers.index(model.get_layer("features")) + 1]
+
+
+def _backbone(x: Tensor, spec: NetworkSpec, weights: Path | str | None, portable: bool) -> Tensor:
+    if spec.backbone == "conv3d":
+        return conv3d_backbone(x, block_marker(), spec.filters, spec.kernel, portable)
+    if spec.backbone in _UNIT_RANGE:
+        x = layers.Rescaling(1 / 127.5, -1.0)(x)
+    else:
+        x = layers.Rescaling((1 / (255 * _STD)).tolist(), (-_MEAN / _STD).tolist())(x)
+    if keras_name := BACKBONES[spec.backbone].keras_name:
+        return _keras_application(x, keras_name, weights)
+    return BUILDERS[spec.backbone](x, block_marker())
+
+
+def _keras_application(x: Tensor, name: str, weights: Path | str | None) -> Tensor:
+    build = getattr(keras.applications, name)
+    try:
+        with redirect_stdout(sys.stderr):  # Keras reports its download on stdout
+            source = weights and str(weights)
+            return build(include_top=False, weights=source, input_tensor=x).output
+    except Exception as error:  # a failed download is a bare Exception
+        if not weights:
+            raise
+        if weights == IMAGENET:
+            cause = "cannot download these ImageNet weights; fetch Keras' notop .h5 for --weights"
+            raise InputError(cause, name) from error
+        raise InputError(f"not Keras weights of {name} without its top", weights) from error
+
+
+def _head(x: Tensor, spec: NetworkSpec, task: Task, n_classes: int) -> Tensor:
+    if spec.pool == "grid":
+        x = padded_average(x, stride=2)
+    else:
+        pool = layers.GlobalAveragePooling3D if x.ndim == 5 else layers.GlobalAveragePooling2D
+        x = pool(name="pooled")(x)
+    if spec.batch_norm:
+        x = layers.BatchNormalization(momentum=0.9, epsilon=1e-5, name="head_norm")(x)
+    if spec.pool == "grid":
+        x = layers.Flatten(name="pooled")(x)
+    if spec.hidden_units:
+        x = layers.Dense(spec.hidden_units, activation="relu", name="hidden")(x)
+    if spec.dropout:
+        x = layers.Dropout(spec.dropout, name="dropout")(x)
+    activation = "softmax" if uses_softmax(spec, task) else "sigmoid"
+    logits = _logits(x, spec, output_units(spec, task, n_classes))
+    return layers.Activation(activation, dtype="float32", name="scores")(logits)
+
+
+def _logits(x: Tensor, spec: NetworkSpec, units: int) -> Tensor:
+    def dense(width: int, name: str) -> Tensor:
+        penalty = keras.regularizers.L2(spec.l2) if spec.l2 else None
+        return layers.Dense(width, kernel_regularizer=penalty, dtype="float32", name=name)(x)
+
+    if not spec.parallel or units == 1:
+        return dense(units, "logits")
+    each = [dense(1, f"logit{number + 1}") for number in range(units)]
+    return layers.Concatenate(dtype="float32", name="logits")(each)

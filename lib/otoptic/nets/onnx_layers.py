@@ -1,0 +1,122 @@
+"""Each Keras layer that our networks use, as ONNX operations on channels-first tensors.
+
+A general converter traces the graph for 7-10 s a model and needs TensorFlow. Reading the layers
+takes a tenth of a second on any backend, and gives float32 whatever precision trained them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from otoptic.nets.onnx_graph import Graph
+
+Layer = Any
+
+
+def add_layer(graph: Graph, layer: Layer, *inputs: str) -> str:
+    """Add a layer's operations, its activation included, and return their result."""
+    result = _WRITERS[kind_of(layer)](graph, layer, *inputs)
+    activation = activation_of(layer)
+    return result if activation == "linear" else graph.node(activation.capitalize(), result)
+
+
+def kind_of(layer: Layer) -> str:
+    """The stock class that a layer is or extends, without its `2D` or `3D`."""
+    stock = next(c for c in type(layer).__mro__ if c.__module__.startswith("keras"))
+    return stock.__name__.removesuffix("2D").removesuffix("3D")
+
+
+def activation_of(layer: Layer) -> str:
+    return getattr(getattr(layer, "activation", None), "__name__", "linear")
+
+
+def per_channel(values: Any, layer: Layer) -> np.ndarray:
+    """Values shaped to broadcast over the channels of the layer's input."""
+    return np.asarray(values, np.float32).reshape(-1, *[1] * (len(layer.input.shape) - 2))
+
+
+def window(layer: Layer, size: tuple[int, ...]) -> dict[str, list[int]]:
+    """The attributes of a sliding window. Keras' `same` puts an odd pixel of padding last."""
+    axes = zip(layer.input.shape[1:-1], layer.output.shape[1:-1], size, layer.strides, strict=True)
+    totals = [max((after - 1) * stride + taps - before, 0) for before, after, taps, stride in axes]
+    pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+    return {"kernel_shape": list(size), "strides": list(layer.strides), "pads": pads}
+
+
+def _filters_first(kernel: np.ndarray) -> np.ndarray:
+    return np.moveaxis(kernel, (-1, -2), (0, 1))
+
+
+def _conv(graph: Graph, layer: Layer, x: str) -> str:
+    kernel, *bias = layer.get_weights()
+    return graph.node("Conv", x, _filters_first(kernel), *bias, **window(layer, layer.kernel_size))
+
+
+def _depthwise(graph: Graph, layer: Layer, x: str, weights: list | None = None) -> str:
+    kernel, *bias = weights or layer.get_weights()
+    attributes = window(layer, layer.kernel_size)
+    filters = kernel.transpose(2, 3, 0, 1)
+    return graph.node("Conv", x, filters, *bias, group=len(filters), **attributes)
+
+
+def _separable(graph: Graph, layer: Layer, x: str) -> str:
+    depthwise, pointwise, *bias = layer.get_weights()
+    x = _depthwise(graph, layer, x, [depthwise])
+    return graph.node("Conv", x, _filters_first(pointwise), *bias)
+
+
+def _batch_norm(graph: Graph, layer: Layer, x: str) -> str:
+    weights = (layer.gamma, layer.beta, layer.moving_mean, layer.moving_variance)
+    return graph.node("BatchNormalization", x, *map(np.array, weights), epsilon=layer.epsilon)
+
+
+def _relu(graph: Graph, layer: Layer, x: str) -> str:
+    if layer.max_value is None:
+        return graph.node("Relu", x)
+    return graph.node("Clip", x, np.array(0.0), np.array(float(layer.max_value)))
+
+
+def _rescale(graph: Graph, layer: Layer, x: str) -> str:
+    scaled = graph.node("Mul", x, per_channel(layer.scale, layer))
+    return graph.node("Add", scaled, per_channel(layer.offset, layer))
+
+
+def _pad(graph: Graph, layer: Layer, x: str) -> str:
+    before, after = zip(*layer.padding, strict=True)
+    return graph.node("Pad", x, np.array([0, 0, *before, 0, 0, *after]))
+
+
+def _flatten(graph: Graph, layer: Layer, x: str) -> str:
+    return graph.node("Flatten", graph.channels_last(x, len(layer.input.shape) - 1))
+
+
+def _unchanged(graph: Graph, layer: Layer, x: str) -> str:
+    return x
+
+
+def _pool(op: str) -> Callable[..., str]:
+    return lambda graph, layer, x: graph.node(op, x, **window(layer, layer.pool_size))
+
+
+_WRITERS: dict[str, Callable[..., str]] = {
+    "Activation": _unchanged,
+    "Add": lambda graph, layer, *xs: graph.node("Add", *xs),
+    "AveragePooling": _pool("AveragePool"),
+    "BatchNormalization": _batch_norm,
+    "Concatenate": lambda graph, layer, *xs: graph.node("Concat", *xs, axis=1),
+    "Conv": _conv,
+    "Dense": lambda graph, layer, x: graph.node("Gemm", x, *layer.get_weights()),
+    "DepthwiseConv": _depthwise,
+    "Dropout": _unchanged,
+    "Flatten": _flatten,
+    "GlobalAveragePooling": lambda graph, layer, x: graph.node(
+        "Flatten", graph.node("GlobalAveragePool", x)
+    ),
+    "Identity": _unchanged,
+    "MaxPooling": _pool("MaxPool"),
+    "ReLU": _relu,
+    "Rescaling": _rescale,
+    "SeparableConv": _separable,
+    "ZeroPadding": _pad,
+}

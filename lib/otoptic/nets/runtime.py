@@ -1,0 +1,63 @@
+"""Keras, imported without its backend's chatter, and the device that it runs on."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def _silenced_stderr() -> Iterator[None]:
+    # TensorFlow's C++ writes to the descriptor before its own log level applies.
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def has_gpu() -> bool:
+    """Whether the backend computes on a GPU."""
+    return _gpu_name() is not None
+
+
+def device_name() -> str:
+    """The device and backend, for a message: `CPU (tensorflow)`."""
+    return f"{_gpu_name() or 'CPU'} ({keras.backend.backend()})"
+
+
+def _gpu_name() -> str | None:
+    if keras.backend.backend() == "jax":
+        import jax
+
+        device = jax.devices()[0]
+        return None if device.platform == "cpu" else f"GPU {device.device_kind}"
+    import tensorflow as tf
+
+    gpus = tf.config.list_physical_devices("GPU")
+    if not gpus:
+        return None
+    return (
+        f"GPU {tf.config.experimental.get_device_details(gpus[0]).get('device_name', '')}".strip()
+    )
+
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Take GPU memory as it is needed, so that several folds can share a card.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+with _silenced_stderr():
+    import keras
+
+    for _library in ("tensorflow", "absl", "jax"):
+        logging.getLogger(_library).setLevel(logging.ERROR)
+        logging.getLogger(_library).propagate = False
+    _gpu_name()  # the first look at the devices is noisy too
+
+__all__ = ["device_name", "has_gpu", "keras"]

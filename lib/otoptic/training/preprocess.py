@@ -1,0 +1,147 @@
+"""From a record to a network's input: the one route for training, prediction and Grad-CAM."""
+
+import hashlib
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from otoptic.errors import InputError, UsageError, reporting
+from otoptic.files import content_hash
+from otoptic.images import read_image
+from otoptic.nets.specs import BACKBONES, NetworkSpec
+from otoptic.records import Record
+from otoptic.regions import DEFAULT_SPACING_MM, Region, is_region, read_regions
+from otoptic.training.card import Geometry, InputSpec
+
+# A record's field for a video frame or a Region that is already in memory. It is never written out.
+LOADED = "_loaded"
+
+
+def prepare(record: Record, spec: InputSpec) -> np.ndarray:
+    """An array of `spec.shape`: uint8 RGB for a picture, float32 in 0..1 for a volume."""
+    if spec.kind == "photo":
+        return resize(read_picture(record, max(spec.shape)), spec.shape[:2])
+    volume = scaled_volume(read_region(record), spec)
+    if spec.kind == "volume":
+        return volume[..., None]
+    return resize(central_slice(volume), spec.shape[:2])
+
+
+def holds_region(record: Record) -> bool:
+    """Whether a record points at a volume rather than a picture."""
+    return isinstance(record.get(LOADED), Region) or is_region(record.get("image") or "")
+
+
+def read_picture(record: Record, min_side_px: int | None = None) -> np.ndarray:
+    """The photograph or video frame that a record points at."""
+    if holds_region(record):
+        raise InputError("a volume, but the model takes photographs")
+    if isinstance(record.get(LOADED), np.ndarray):
+        return record[LOADED]
+    if not record.get("image"):
+        raise InputError("the record has no image; oto-frames or ct-roi makes one")
+    return read_image(record["image"], min_side_px)
+
+
+def read_region(record: Record) -> Region:
+    """The one ear that a record points at."""
+    if not holds_region(record):
+        raise InputError("not a region: the model takes the volumes that ct-roi writes")
+    if isinstance(record.get(LOADED), Region):
+        return record[LOADED]
+    first, *others = read_regions(record)
+    if others:
+        raise InputError("holds two ears, and the record names no side")
+    return first
+
+
+def resize(picture: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Stretch a picture to (rows, columns), averaging where it shrinks so as not to alias."""
+    shrinks = picture.shape[0] >= size[0] and picture.shape[1] >= size[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(picture, (size[1], size[0]), interpolation=method)
+
+
+def central_slice(volume: np.ndarray) -> np.ndarray:
+    """The middle axial slice of a volume in 0..1, as an RGB picture."""
+    grey = np.rint(volume[:, :, volume.shape[2] // 2] * 255).astype(np.uint8)
+    return cv2.cvtColor(np.ascontiguousarray(grey), cv2.COLOR_GRAY2RGB)
+
+
+def scaled_volume(region: Region, spec: InputSpec) -> np.ndarray:
+    """A region's voxels in 0..1, refused unless it was cut as the model's regions were."""
+    _check_geometry(region, spec.geometry or Geometry())
+    low, high = _intensity_range(region, spec)
+    least, most = float(region.voxels.min()), float(region.voxels.max())
+    if spec.intensity != "bytes" and most - least < (high - low) / 200:
+        raise InputError(f"values of {least:g} to {most:g} are blank in {low:g} to {high:g} HU")
+    return np.clip((region.voxels.astype(np.float32) - low) / (high - low), 0, 1)
+
+
+def _geometry_of(region: Region) -> Geometry:
+    return Geometry(region.voxels.shape, region.spacing_mm or DEFAULT_SPACING_MM, region.mirrored)
+
+
+def _check_geometry(region: Region, wanted: Geometry) -> None:
+    def sides(values: Sequence[float]) -> str:
+        return "x".join(f"{value:g}" for value in values)
+
+    found = _geometry_of(region)
+    bare = "" if region.spacing_mm else " (assumed, for an array without its record)"
+    if found.shape != wanted.shape:
+        raise InputError(f"{sides(found.shape)} voxels, but the model takes {sides(wanted.shape)}")
+    if not np.allclose(found.spacing_mm, wanted.spacing_mm, rtol=1e-3):
+        cause = f"a spacing of {sides(found.spacing_mm)} mm{bare}"
+        raise InputError(f"{cause}, but the model takes {sides(wanted.spacing_mm)} mm")
+    if found.mirrored != wanted.mirrored:
+        cut, needed = ("with", "without") if found.mirrored else ("without", "with")
+        raise InputError(f"cut {cut} --mirror{bare}, but the model takes regions cut {needed} it")
+
+
+def _intensity_range(region: Region, spec: InputSpec) -> tuple[float, float]:
+    if (region.voxels.dtype == np.uint8) != (spec.intensity == "bytes"):
+        needed = "8-bit voxels" if spec.intensity == "bytes" else "Hounsfield units"
+        raise InputError(f"voxels of type {region.voxels.dtype}, but the model takes {needed}")
+    if spec.intensity != "scan_range":
+        return (0, 255) if spec.intensity == "bytes" else spec.window_hu
+    if region.hu_range is None or region.hu_range[0] >= region.hu_range[1]:
+        raise InputError("the model needs the scan's hu_range, which ct-roi -o DIR records")
+    return region.hu_range
+
+
+def resolve_input(spec: InputSpec, network: NetworkSpec, records: Sequence[Record]) -> InputSpec:
+    """Settle what a recipe leaves open: size, geometry and intensities, from the training data."""
+    side = BACKBONES[network.backbone].size_px
+    if (side is None) != (spec.kind == "volume"):
+        raise UsageError(f"the {network.backbone} backbone cannot take input.kind '{spec.kind}'")
+    if spec.kind != "photo":
+        region = _first_region(records)
+        spec = replace(
+            spec,
+            geometry=spec.geometry or _geometry_of(region),
+            intensity="bytes" if region.voxels.dtype == np.uint8 else spec.intensity,
+        )
+    if side:
+        return replace(spec, size=spec.size or (side, side))
+    assert spec.geometry
+    size = spec.size or spec.geometry.shape
+    return replace(spec, size=size, geometry=replace(spec.geometry, shape=size))
+
+
+def _first_region(records: Sequence[Record]) -> Region:
+    """The first readable one sets the geometry. `prepare` names the others, and any that differ."""
+    errors: list[InputError] = []
+    for record in records:
+        with reporting(record.get("image") or record["case"], errors.append):
+            return read_region(record)
+    raise errors[0]
+
+
+def content_key(record: Record) -> str:
+    """What identifies an input under any name: a picture's bytes, or an array's values."""
+    if record.get("image") and not holds_region(record):
+        return content_hash(record["image"])
+    pixels = read_region(record).voxels if holds_region(record) else read_picture(record)
+    return hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()[:32]
