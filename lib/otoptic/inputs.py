@@ -13,8 +13,16 @@ from otoptic.records import Record, case_of, read_records
 PATH_FIELDS = ("image", "video", "scan")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 RECORD_SUFFIXES = (".jsonl", ".ndjson")
-
-_OTHER_PATH_COLUMNS = ("path", "file", "filename", "filepath", "imagepath", "photo", "folder")
+PATH_COLUMNS = (
+    *PATH_FIELDS,
+    "path",
+    "file",
+    "filename",
+    "filepath",
+    "imagepath",
+    "photo",
+    "folder",
+)
 
 
 def gather(
@@ -69,7 +77,7 @@ def _manifest_rows(path: Source, field: str) -> list[Record]:
     table = read_table(path)
     renames = {table.find(name): name for name in ("case", "frame", *PATH_FIELDS)}
     if not table.find(*PATH_FIELDS):
-        renames[table.require(field, *_OTHER_PATH_COLUMNS)] = field
+        renames[table.require(field, *PATH_COLUMNS[len(PATH_FIELDS) :])] = field
     return [{renames.get(name, name): row[name] for name in row} for row in table.records()]
 
 

@@ -1,0 +1,70 @@
+"""Training data as records: from tables, streams and folders, with rows filtered."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from otoptic.errors import OnError, Source, UsageError, reporting, some
+from otoptic.images import IMAGE_SUFFIXES
+from otoptic.inputs import expand_folder, gather
+from otoptic.names import name_key, require_name, value_key
+from otoptic.records import Record
+from otoptic.training.volumes import is_volume, split_ears, with_sidecar
+
+log = logging.getLogger(__name__)
+
+
+def read_data(inputs: Sequence[Source | Record], on_error: OnError) -> list[Record]:
+    """A record for each picture or ear. In a folder of folders, their names are the `label`."""
+    records = []
+    for given in gather(inputs, "image", on_error):
+        with reporting(given["case"], on_error):
+            for record in list(_files(given)):
+                with reporting(record["case"], on_error):
+                    records += split_ears(with_sidecar(record)) if is_volume(record) else [record]
+    return records
+
+
+def _files(given: Record) -> Iterator[Record]:
+    if "image" not in given:
+        yield given
+        return
+    for record in expand_folder(given, "image", (*IMAGE_SUFFIXES, ".npy")):
+        below = Path(record["image"]).relative_to(given["image"]).parts
+        yield {"label": below[0]} | record if len(below) > 1 else record
+
+
+def field_names(records: Sequence[Record]) -> list[str]:
+    return [name for name in dict.fromkeys(name for r in records for name in r) if name[:1] != "_"]
+
+
+def with_fields_spelled(records: Sequence[Record]) -> list[Record]:
+    """Give `Patient ID` in one table and `patient_id` in another the first one's spelling."""
+    spellings: dict[str, str] = {}
+    for name in field_names(records):
+        spellings.setdefault(name_key(name), name)
+    usual = {name: spellings[name_key(name)] for name in field_names(records)}
+    return [
+        {name if usual.get(name, name) in r else usual[name]: r[name] for name in r}
+        for r in records
+    ]
+
+
+def select(records: list[Record], conditions: Sequence[str]) -> list[Record]:
+    """The records that meet every condition: `COL=a,b`, `COL!=a`, or `COL!=` for any value."""
+    names = field_names(records)
+    for condition in conditions:
+        name, equals, listed = condition.partition("=")
+        if not equals:
+            raise UsageError(f"a condition is written COL=a,b or COL!=a; got '{condition}'")
+        column, wanted = require_name(names, name.removesuffix("!")), not name.endswith("!")
+        values = set(map(value_key, listed.split(",")))
+        cells = [value_key("" if r.get(column) is None else r[column]) for r in records]
+        if absent := sorted(values - set(cells) - {""}):
+            log.warning(
+                "'%s' is never %s; it is %s", column, some(absent), some(sorted(set(cells)))
+            )
+        kept = [r for r, cell in zip(records, cells, strict=True) if (cell in values) == wanted]
+        log.info("%s keeps %d of %d records", condition, len(kept), len(records))
+        records = kept
+    return records

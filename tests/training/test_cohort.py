@@ -1,0 +1,112 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from otoptic.errors import InputError, UsageError
+from otoptic.files import write_bytes
+from otoptic.images import read_image, write_image
+from otoptic.inputs import gather
+from otoptic.phantoms.photos import write_photos
+from otoptic.training.cohort import CohortOptions, load_cohort
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    return list(gather([write_photos(tmp_path_factory.mktemp("photos"), 40)], "image"))
+
+
+def load(records, **options):
+    return load_cohort(records, CohortOptions(**options))
+
+
+def without(records, *fields):
+    return [{name: r[name] for name in r if name not in fields} for r in records]
+
+
+def test_a_patient_column_groups_without_being_named(records, caplog):
+    caplog.set_level("INFO")
+    cohort = load(records)
+    assert (cohort.task, cohort.classes) == ("binary", ("bacterial", "fungal"))
+    assert cohort.groups.tolist() == [index // 2 for index in range(40)]
+    assert cohort.truth[:2].tolist() == [[1, 0], [0, 1]]
+    assert "grouped by patient: 20 groups" in caplog.text
+
+
+def test_the_positive_class(records):
+    assert load(records, positive="Bacterial").classes == ("fungal", "bacterial")
+    assert load(records, merge=("normal=fungal", "abnormal=*")).classes == ("normal", "abnormal")
+    with pytest.raises(UsageError, match="one of bacterial, fungal"):
+        load(records, positive="viral")
+
+
+def test_several_labels_bands_and_conditions(records):
+    assert load(records, label=("Bacteria", "fungi", "amoeba")).truth[0].tolist() == [1, 0, 1]
+    banded = load(records, label=("age",), bands=(18, 40, 65), where=("site!=East", "fungi=1"))
+    assert banded.classes == ("0-17", "18-39", "40-64", "65+")
+    assert len(banded.records) == 16
+    assert all((int(r["age"]) < 18) == (r["truth"] == "0-17") for r in banded.records)
+
+
+def test_classes_that_differ_in_letter_case_are_one(records):
+    assert load([records[0] | {"label": "BACTERIAL "}, *records[1:]]).classes[0] == "bacterial"
+
+
+def test_every_problem_is_listed_at_once(records, tmp_path):
+    broken = [
+        records[0] | {"image": str(tmp_path / "absent.png")},
+        records[1] | {"image": str(write_bytes(tmp_path / "junk.png", b"junk"))},
+        *without(records[2:3], "label"),
+        *without(records[3:4], "patient"),
+    ]
+    with pytest.raises(InputError) as error:
+        load([*broken, *records[4:]])
+    expected = ["absent.png", "junk.png", "eye002: no value for 'label'", "eye003", "4 problems"]
+    lines = str(error.value).splitlines()
+    assert all(part in line for part, line in zip(expected, lines, strict=True))
+
+
+def test_a_folder_for_each_class(records, tmp_path):
+    for index, record in enumerate(records[:8]):
+        (tmp_path / record["label"]).mkdir(exist_ok=True)
+        shutil.copy(record["image"], tmp_path / record["label"] / f"{index}.PNG")
+    assert [r["truth"] for r in load([tmp_path]).records] == ["bacterial"] * 4 + ["fungal"] * 4
+
+
+def test_copies_join_their_original_even_under_another_patient(records, tmp_path):
+    changes = [
+        lambda rgb: rgb,
+        lambda rgb: rgb[:, ::-1],
+        lambda rgb: cv2.resize(rgb, (300, 300)),
+        lambda rgb: (rgb * 0.93).astype(np.uint8),
+    ]
+    copies = [
+        records[2 * n]
+        | {"case": f"copy{n}", "patient": f"x{n}"}
+        | {"image": write_image(tmp_path / f"{n}.jpg", change(read_image(records[2 * n]["image"])))}
+        for n, change in enumerate(changes)
+    ]
+    groups = load([*records, *copies]).groups
+    assert groups[40:].tolist() == [0, 1, 2, 3]
+    assert len(set(groups)) == 20
+
+
+def test_frames_of_one_video_are_a_group(records):
+    frames = [r | {"video": f"/v{n % 10}.mp4"} for n, r in enumerate(without(records, "patient"))]
+    assert load(frames).known_groups.tolist() == [n % 10 for n in range(40)]
+
+
+def test_a_site_that_predicts_the_label_is_warned_of(records, caplog):
+    load(records)
+    assert "predicts" not in caplog.text
+    load([record | {"Camera": record["label"][0]} for record in records])
+    assert "'Camera' predicts the class" in caplog.text and "V 1.00" in caplog.text
+
+
+def test_real_frames_of_one_ear_are_grouped_unnamed(data):
+    cohort = load([data / "eardrums" / "labels.csv"])
+    ears = np.array([record["ear"] for record in cohort.records])
+    same_ear, together = (np.equal.outer(values, values) for values in (ears, cohort.groups))
+    assert together[same_ear].mean() > 0.7
+    assert np.bincount(cohort.groups).max() <= 44

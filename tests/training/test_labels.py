@@ -1,0 +1,53 @@
+import pytest
+
+from otoptic.errors import InputError
+from otoptic.files import write_bytes
+from otoptic.training.labels import attach_labels
+
+CLIP = {"case": "clips/p01", "video": "/data/clips/p01.mp4", "image": "/out/p01-ab.png"}
+EARS = [
+    {"case": f"scans/p7:{side}", "scan": "/data/scans/p7", "side": side, "image": f"/{side}.npy"}
+    for side in ("right", "left")
+]
+
+
+@pytest.fixture
+def join(tmp_path):
+    return lambda records, text: attach_labels(
+        records, write_bytes(tmp_path / "t.csv", text.encode())
+    )
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "case,label\nclips/p01,x\nclips/p010,y\n",
+        "Case,label\nP01,x\n",
+        "File Name,label\np01.MP4,x\n",
+        "video,label\n..\\clips\\p01.mp4,x\nother/p01.mp4,y\n",
+        "video,label\n/data/clips/p01.mp4,x\n/data/clips/p01.mp4,x\n",
+    ],
+)
+def test_a_row_may_name_the_case_or_the_end_of_a_path(join, table):
+    assert join([CLIP], table) == [CLIP | {"label": "x"}]
+
+
+@pytest.mark.parametrize(
+    "table", ["scan,side,label\np7,L,b\np7,Right,a\n", "case,label\np7:left,b\np7:right,a\n"]
+)
+def test_ears_join_on_scan_and_side(join, table):
+    assert [(r["side"], r["label"]) for r in join(EARS, table)] == [("right", "a"), ("left", "b")]
+
+
+def test_leftovers_on_both_sides_are_named(join, caplog):
+    assert join([CLIP], "case,label\np02,x\n") == [CLIP]
+    assert "1 rows match no input: p02" in caplog.text
+    assert "1 inputs match no row: clips/p01" in caplog.text
+
+
+def test_ambiguous_rows_are_named(join):
+    twin = {"case": "old/p01", "video": "/data/old/p01.mp4"}
+    with pytest.raises(InputError, match="row 2 matches clips/p01, old/p01"):
+        join([CLIP, twin], "case,label\np01,x\n")
+    with pytest.raises(InputError, match="rows 2, 3 differ"):
+        join([CLIP], "case,label\np01,x\np01,y\n")
