@@ -1,0 +1,88 @@
+"""Evening out exposure, white balance and vignetting between the layers of a composite."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from otoptic.otoscopy.layers import Layer
+from otoptic.otoscopy.views import masked_blur
+
+_SAMPLES = 1500
+_MAX_FALLOFF = 0.7  # in log brightness from centre to rim; beyond it a gain only lifts noise
+_PULL_TO_NO_GAIN = 0.5
+_LIGHT_SIGMA_PX = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """Log brightness is the tissue's, plus a layer's offset, less falloff times `off_centre`."""
+
+    offsets: dict[Layer, np.ndarray]  # for red, green and blue
+    falloff: float
+
+    def gain(self, layer: Layer) -> np.ndarray:
+        lift = np.exp(np.float32(self.falloff) * (np.minimum(layer.off_centre, 1) - 0.4))
+        return cv2.merge([lift * np.float32(gain) for gain in np.exp(-self.offsets[layer])])
+
+    def evened(self, layer: Layer) -> np.ndarray:
+        return self.gain(layer) * layer.colour
+
+
+def fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> Exposure:
+    """Least squares over a grid of spots, each of which several layers see."""
+    seen, values = _samples(layers, shape)
+    shares = seen / np.maximum(seen.sum(axis=0), 1)
+
+    def centred(table: np.ndarray) -> np.ndarray:  # takes out the tissue's own brightness
+        return seen * (table - (shares * table).sum(axis=-2, keepdims=True))
+
+    normal = np.diag(seen.sum(axis=1) + 1e-2) - shares @ seen.T
+    offsets = np.linalg.solve(normal, centred(values).sum(axis=2).T).T
+    left = centred(values - offsets[..., None])
+    # When the scope hardly moves, vignetting cannot be told from the tissue: it stays at 0.
+    slope = (left[:3].mean(axis=0) * left[3]).sum() / ((left[3] ** 2).sum() + 1e-3 * seen.sum() + 1)
+    falloff = float(np.clip(-slope, 0, _MAX_FALLOFF))
+    # A lamp that favours one side would make exposure climb without end along a sweep.
+    held = normal + np.diag(_PULL_TO_NO_GAIN * seen.sum(axis=1))
+    colour_offsets = np.linalg.solve(held, centred(values[:3] + falloff * values[3]).sum(axis=2).T)
+    colour_offsets -= np.median(colour_offsets, axis=0)
+    return Exposure(dict(zip(layers, np.clip(colour_offsets, -1, 1), strict=True)), falloff)
+
+
+def _samples(layers: Sequence[Layer], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each layer sees each spot, and there its log red, green, blue and `off_centre`."""
+    step = max(1, round((shape[0] * shape[1] / _SAMPLES) ** 0.5))
+    y, x = (axis.ravel() for axis in np.mgrid[0 : shape[0] : step, 0 : shape[1] : step])
+    seen, values = np.zeros((len(layers), len(x))), np.zeros((4, len(layers), len(x)))
+    for number, layer in enumerate(layers):
+        rows, columns = layer.box
+        within = (rows.start <= y) & (y < rows.stop) & (columns.start <= x) & (x < columns.stop)
+        at = y[within] - rows.start, x[within] - columns.start
+        colour = layer.colour[at]
+        unclipped = (colour.max(axis=1) < 250) & (colour.max(axis=1) > 20)
+        seen[number, within] = unclipped & (layer.clean[at] > 0.99) & (layer.depth[at] > 0.05)
+        values[:, number, within] = np.c_[np.log(colour + 2.0), layer.off_centre[at]].T
+    return seen, values
+
+
+def consensus(layers: Sequence[Layer], exposure: Exposure, shape: tuple[int, int]) -> np.ndarray:
+    """The mean colour of each spot over all the layers."""
+    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    for layer in layers:
+        weight = layer.weight
+        total[layer.box] += exposure.evened(layer) * cv2.merge([weight] * 3)
+        weights[layer.box] += weight
+    return total / (weights[..., None] + 1e-12)
+
+
+def matching_gain(layer: Layer, exposure: Exposure, agreed: np.ndarray) -> np.ndarray:
+    """A smooth gain for each channel that lights the layer as all the layers agree to."""
+    evened, weight = exposure.evened(layer), layer.weight
+    wanted, got = (masked_blur(c, weight, _LIGHT_SIGMA_PX) for c in (agreed[layer.box], evened))
+    gain = np.clip((wanted + 4) / (got + 4), 0.7, 1.4) * exposure.gain(layer)
+    # What is burnt out is brighter than it shows: dimming it would paint it grey.
+    burnt = np.clip((layer.colour.min(axis=2) - np.float32(215)) / 40, 0, 1)
+    burnt = cv2.GaussianBlur(burnt, (0, 0), 1)[..., None]
+    return gain + burnt * np.maximum(1 - gain, 0)

@@ -1,0 +1,125 @@
+"""Finding the field of view: the part of the frame that shows tissue."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+_RIM_SHARE = 0.035  # of the radius: the edge of the field stop, which dims and blurs the picture
+_BLACK_SURROUND = 20
+_INK_CONTRAST = 30  # grey levels from one pixel to its neighbours: print, hardly ever tissue
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Masks of 0 and 1 at the frame's size."""
+
+    lit: np.ndarray  # inside the rim
+    overlay: np.ndarray  # burned-in text, and whatever else is sharp and never moves
+
+    @cached_property
+    def box(self) -> tuple[slice, slice]:
+        left, top, width, height = cv2.boundingRect(self.lit)
+        return slice(top, top + height), slice(left, left + width)
+
+    @cached_property
+    def clear(self) -> np.ndarray:
+        """Where tissue is to be seen, within `box`."""
+        return (self.lit & ~self.overlay)[self.box]
+
+    def serves_for(self, other: "Field") -> bool:
+        """Whether measurements made in this field would stand in the other."""
+        stray = self.lit & ~self.overlay & (other.overlay | ~dilated(other.lit, 4))
+        area = int(other.lit.sum())
+        return bool(stray.sum() < 0.005 * area and (self.lit & other.lit).sum() > 0.8 * area)
+
+
+class Survey:
+    """Running sums over a clip's grey frames, from which its field follows."""
+
+    def __init__(self, greys: Iterable[np.ndarray] = ()) -> None:
+        self.count = 0
+        self.sums = np.zeros(())
+        for grey in greys:
+            self.add(grey)
+
+    def add(self, grey: np.ndarray) -> None:
+        if not self.count:
+            self.sums = np.zeros((3, *grey.shape), np.float32)
+        detail = cv2.absdiff(grey, cv2.blur(grey, (5, 5)))
+        self.sums[0] += grey
+        self.sums[1] += detail
+        self.sums[2] += detail > _INK_CONTRAST
+        self.count += 1
+
+    def field(self) -> Field:
+        brightness, detail, inked = self.sums / self.count
+        lit = _lit_area(brightness, detail)
+        depth = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
+        inner = (depth > 1 + _RIM_SHARE * np.sqrt(lit.sum() / np.pi)).view(np.uint8)
+        lit = inner if inner.any() else lit
+        overlay = dilated((inked > 0.3).view(np.uint8), 7)
+        if (overlay & lit).sum() > 0.25 * lit.sum():  # no caption is so large: a still, crisp scene
+            overlay[:] = 0
+        return Field(lit, overlay)
+
+
+def dilated(mask: np.ndarray, reach_px: int) -> np.ndarray:
+    return cv2.dilate(mask, np.ones((2 * reach_px + 1,) * 2, np.uint8))
+
+
+def opened(mask: np.ndarray, side_px: int) -> np.ndarray:
+    """The mask without its parts that are thinner than `side_px`."""
+    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((side_px | 1,) * 2, np.uint8))
+
+
+def _lit_area(brightness: np.ndarray, detail: np.ndarray) -> np.ndarray:
+    """A disc if the bright area's outline is round, else its hull, else the whole frame."""
+    whole = np.ones(brightness.shape, np.uint8)
+    corners = [
+        np.median(brightness[rows, columns])
+        for rows in (slice(8), slice(-8, None))
+        for columns in (slice(8), slice(-8, None))
+    ]
+    surround = sorted(corners)[1] if min(corners) > _BLACK_SURROUND else min(corners)
+    tissue = float(np.median(brightness[brightness >= brightness.mean(dtype=float) - 1e-3]))
+    bright = brightness > surround + 0.25 * (tissue - surround)
+    if surround > _BLACK_SURROUND:  # wax may be darker than a lit speculum, but it has texture
+        bright |= cv2.blur(detail, (15, 15)) > 2.5
+    bright = opened(bright.view(np.uint8), min(bright.shape) // 20)  # captions go
+    outlines = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    if not outlines or surround > 0.6 * tissue:
+        return whole
+    outline = max(outlines, key=cv2.contourArea)
+    lit = cv2.fillConvexPoly(np.zeros_like(whole), cv2.convexHull(outline), 1)
+    if circle := _circle_through(outline[:, 0].astype(float), lit.shape):
+        rows, columns = np.ogrid[: lit.shape[0], : lit.shape[1]]
+        disc = (np.hypot(columns - circle[0], rows - circle[1]) <= circle[2]).view(np.uint8)
+        # Beyond a true rim there is at most a caption that touches it.
+        if (bright & lit & ~disc).sum() < 0.05 * disc.sum():
+            lit = disc
+    if lit.all() or lit.mean() < 0.02:
+        return whole
+    is_blank = np.median(detail[lit == 0]) < 0.75 * np.median(detail[lit == 1])
+    return lit if is_blank or surround <= _BLACK_SURROUND else whole  # a shadow is no surround
+
+
+def _circle_through(points: np.ndarray, shape: tuple[int, ...]) -> tuple[float, ...] | None:
+    """The centre and radius of a circle on which most of an outline lies (RANSAC)."""
+    points = points[((points > 0) & (points < np.array(shape[::-1]) - 1)).all(axis=1)]
+    if len(points) < 40:
+        return None
+    # x^2 + y^2 = 2 cx x + 2 cy y + (r^2 - cx^2 - cy^2) is linear in its three unknowns.
+    terms, squares = np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1)
+    picks = np.random.default_rng(0).integers(len(points), size=(100, 3))
+    fits = (np.linalg.pinv(terms[picks]) @ squares[picks, None])[..., 0]
+    radii = np.sqrt(np.abs(fits[:, 2] + (fits[:, :2] ** 2).sum(axis=1)))[:, None]
+    distances = np.hypot(points[:, 0] - fits[:, :1], points[:, 1] - fits[:, 1:2])
+    near = (np.abs(distances - radii) < 1 + 0.012 * radii) & (radii < 0.75 * max(shape))
+    best = near[near.sum(axis=1).argmax()]
+    if best.mean() < 0.5:
+        return None
+    x, y, rest = np.linalg.lstsq(terms[best], squares[best])[0]
+    return x, y, np.sqrt(rest + x * x + y * y)

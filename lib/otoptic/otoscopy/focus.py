@@ -1,0 +1,69 @@
+"""The `focus` method: fine against coarse detail in the tissue, whatever the rim and lamp do."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from otoptic.otoscopy.field import Field, dilated, opened
+from otoptic.records import Record
+
+LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes an offset
+
+_TILE_PX = 20
+_NOISE_ENERGY = 1.5e-6  # coarse energy of a blank, compressed picture: less is not detail
+_BLACK_LEVEL = 16
+_GLARE_ABOVE_USUAL = 0.11
+_MAX_GLARE = 0.6
+
+
+def tissue_mask(grey: np.ndarray, field: Field) -> np.ndarray:
+    """Where a frame, cut to the field's box, shows neither reflections, overlays nor blackness."""
+    spoilt = (grey > 250) | (grey < _BLACK_LEVEL // 2)
+    return field.clear & ~dilated(spoilt.view(np.uint8), 7)
+
+
+def measure_focus(grey: np.ndarray, field: Field) -> Record:
+    """`focus` of a frame at the working size, 0 if it shows nothing, and its share of `glare`."""
+    grey = grey[field.box]
+    lit = field.lit[field.box]
+    # Broad patches only: a pale plaque or the cone of light has texture between its white pixels.
+    blown_out = opened((grey >= 253).view(np.uint8), max(lit.shape) // 11) & lit
+    glare = cv2.countNonZero(blown_out) / cv2.countNonZero(lit)
+    is_dark = cv2.mean(grey, lit)[0] < _BLACK_LEVEL
+    focus = 0.0 if is_dark else band_ratio(grey, tissue_mask(grey, field))
+    return {"focus": round(focus, 4), "glare": round(glare, 4)}
+
+
+def band_ratio(grey: np.ndarray, mask: np.ndarray) -> float:
+    """The geometric mean over tiles, so that no single edge decides; blank tiles count little."""
+    inside = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0).astype(np.float32)
+    rows, columns = (max(1, side // _TILE_PX) for side in grey.shape)
+
+    def tiles(values: np.ndarray) -> np.ndarray:
+        return cv2.resize(values, (columns, rows), interpolation=cv2.INTER_AREA)
+
+    share = tiles(inside)
+    counted = share > 0.5
+    log = cv2.LUT(grey, LOG_LEVELS)
+    bands = (cv2.Laplacian(cv2.GaussianBlur(log, (0, 0), sigma), -1) for sigma in (0.8, 2))
+    fine, coarse = (tiles(band * band * inside)[counted] / share[counted] for band in bands)
+    if not counted.any() or coarse.max() < 1e-10:
+        return 0.0
+    ratios = np.log((fine + 1e-9) / (coarse + _NOISE_ENERGY))
+    return float(np.exp(np.average(ratios, weights=np.sqrt(coarse))))
+
+
+def judge_focus(measures: Sequence[Record]) -> list[Record]:
+    """`sharpness`, the rank among a clip's usable frames from 0 to 1, and `usable`."""
+    focus, glare = (np.array([m[name] for m in measures]) for name in ("focus", "glare"))
+    # A canal wall that is burnt out all through a clip is no reason to refuse all its frames.
+    usual = np.quantile(glare[focus > 0], 0.1) if focus.any() else 0
+    usable = (focus > 0) & (glare < min(usual + _GLARE_ABOVE_USUAL, _MAX_GLARE))
+    ladder = np.sort(focus[usable])
+    steps = np.searchsorted(ladder, focus, side="right") - 1  # equal frames share the top rank
+    ranks = np.maximum(steps, 0) / (len(ladder) - 1) if len(ladder) > 1 else steps == 0
+    return [
+        {"sharpness": round(float(rank), 4), "usable": bool(is_usable)}
+        for rank, is_usable in zip(ranks, usable, strict=True)
+    ]

@@ -1,0 +1,48 @@
+"""The `otoxnet` method: the blurriness index and glare rule of Binol et al., to the letter."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from otoptic.otoscopy.alpha_shape import alpha_shape
+from otoptic.records import Record
+
+_WHITE_HSV = np.array([0, 0, 230]), np.array([180, 30, 255])  # the paper gives no bounds
+_MAX_GLARE = 0.1
+
+
+def sharp_points(rgb: np.ndarray) -> np.ndarray:
+    """A mask of the pixels that a 31x31 Gaussian of sigma 5 changes by more than 10 (eq. 1)."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    return (cv2.absdiff(grey, cv2.GaussianBlur(grey, (31, 31), 5)) > 10).view(np.uint8)
+
+
+def measure_otoxnet(rgb: np.ndarray, alpha_radius_px: float) -> Record:
+    """The density (eq. 2), and `glare`: the white area outside the shape over the shape's area."""
+    points = sharp_points(rgb)
+    shape = alpha_shape(points, alpha_radius_px)
+    count, area_px = cv2.countNonZero(points), shape.area_px
+    white = cv2.inRange(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV), *_WHITE_HSV)
+    white_px = cv2.countNonZero(white) and np.count_nonzero(white[shape.mask(rgb.shape) == 0])
+    return {
+        "sharp_points": count,
+        "shape_area": area_px,
+        "density": count / area_px if area_px else 0.0,
+        "glare": white_px / area_px if area_px else 0.0,
+    }
+
+
+def judge_otoxnet(measures: Sequence[Record]) -> list[Record]:
+    """`sharpness`, the density scaled between a clip's least and greatest (eq. 3), and `usable`."""
+    densities = [m["density"] for m in measures if m["shape_area"]] or [0]
+    least, span = min(densities), max(densities) - min(densities)
+    return [
+        {
+            "sharpness": (m["density"] - least) / span if span else 1.0,
+            "usable": bool(m["glare"] <= _MAX_GLARE),
+        }
+        if m["shape_area"]
+        else {"sharpness": 0.0, "usable": False}
+        for m in measures
+    ]

@@ -1,0 +1,71 @@
+"""Reading a clip's chosen frames at the working size and finding where each one lies."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+
+from otoptic.errors import OnError
+from otoptic.otoscopy.clips import Clip, fitted
+from otoptic.otoscopy.field import Field, Survey
+from otoptic.otoscopy.registration import Scene, bridge, find_scenes, tighten
+from otoptic.otoscopy.video import Frame
+from otoptic.otoscopy.views import View, make_view
+from otoptic.parallel import ordered_map
+
+_MAX_STEPPING_STONES = 120
+_TOLERATED_LOSS = 0.05  # of the frames; more is worth decoding the clip again
+
+
+@dataclass(frozen=True)
+class Placement:
+    field: Field
+    views: dict[int, View]
+    scenes: list[Scene]
+
+
+def place(clip: Clip, numbers: Iterable[int], on_error: OnError) -> Placement | None:
+    """Register the frames together, or return None if none can be read."""
+    frames = list(clip.read_small(on_error, numbers))
+    if not frames:
+        return None
+    sample = frames[:: 1 + len(frames) // 24]
+    field = Survey(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY) for frame in sample).field()
+    views = _views(clip, frames, field)
+    del frames
+    scenes = find_scenes(list(views.values()), clip.threads)
+    if gaps := _gaps(clip, scenes):
+        between = clip.read_small(lambda _: None, (n for *_, stones in gaps for n in stones))
+        stones = _views(clip, between, field)
+        for a, b, gap in gaps:
+            bridge(scenes, [a, *(stones[number] for number in gap if number in stones), b])
+    for scene in scenes:
+        tighten(scene, clip.threads)
+    return Placement(field, views, scenes)
+
+
+def _views(clip: Clip, frames: Iterable[Frame], field: Field) -> dict[int, View]:
+    def view_of(frame: Frame) -> View:
+        sharpness = clip.members.get(frame.index, {}).get("sharpness", 0)
+        return make_view(frame.index, sharpness, fitted(frame.pixels, field.lit.shape), field)
+
+    return {view.index: view for view in ordered_map(view_of, frames, clip.threads)}
+
+
+def _gaps(clip: Clip, scenes: Sequence[Scene]) -> list[tuple[View, View, Sequence[int]]]:
+    """Successive views of different scenes, with the frames between that might connect them."""
+    scene_of = {view: scene for scene in scenes for view in scene.poses if not view.is_blank}
+    if len(scenes[0].poses) >= (1 - _TOLERATED_LOSS) * len(scene_of):
+        return []
+    gaps = [
+        (a, b, range(a.index + 1, b.index) if clip.is_video else _listed(clip, a, b))
+        for a, b in pairwise(sorted(scene_of, key=lambda view: view.index))
+        if scene_of[a] is not scene_of[b]
+    ]
+    step = 1 + sum(len(gap) for *_, gap in gaps) // _MAX_STEPPING_STONES
+    return [(a, b, gap[step - 1 :: step]) for a, b, gap in gaps if len(gap) >= step]
+
+
+def _listed(clip: Clip, a: View, b: View) -> list[int]:
+    return [number for number in clip.members if a.index < number < b.index]

@@ -1,0 +1,97 @@
+"""Scoring every frame of a clip, in one pass and without keeping the frames."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+
+from otoptic.errors import InputError, OnError, UsageError, raise_error
+from otoptic.names import yes_or_no
+from otoptic.otoscopy.clips import Clip, Inputs, gather_clips, map_clips
+from otoptic.otoscopy.field import Field, Survey
+from otoptic.otoscopy.focus import judge_focus, measure_focus
+from otoptic.otoscopy.options import ALPHA_RADIUS_PX, Method
+from otoptic.otoscopy.video import Frame
+from otoptic.parallel import ordered_map
+from otoptic.records import Record
+
+SCORE_FIELDS = ("sharpness", "glare", "usable", "focus", "sharp_points", "shape_area", "density")
+NO_USABLE_FRAME = "no usable frame: all are black, blank or full of glare"
+
+_OPENING_FRAMES = 48
+_SURVEY_STEP = 4
+
+
+def score(
+    inputs: Inputs,
+    method: Method | str = Method.FOCUS,
+    alpha_radius_px: float = ALPHA_RADIUS_PX,
+    on_error: OnError = raise_error,
+) -> Iterator[Record]:
+    """Yield a record with `sharpness`, `glare` and `usable` for each frame of each clip."""
+    if method not in list(Method):
+        raise UsageError(f"the method must be {' or '.join(Method)}, not '{method}'")
+    if not alpha_radius_px >= 2:
+        raise UsageError(f"the alpha radius must be at least 2 pixels, not {alpha_radius_px}")
+    work = partial(score_clip, method=Method(method), alpha_radius_px=alpha_radius_px)
+    return map_clips(work, gather_clips(inputs, on_error), on_error)
+
+
+def score_clip(
+    clip: Clip,
+    on_error: OnError,
+    method: Method = Method.FOCUS,
+    alpha_radius_px: float = ALPHA_RADIUS_PX,
+) -> list[Record]:
+    if method is Method.FOCUS:
+        measured, judge = _measured_by_focus(clip, on_error), judge_focus
+    else:
+        from otoptic.otoscopy.otoxnet import judge_otoxnet, measure_otoxnet
+
+        def measure(frame: Frame) -> Record:
+            return _unscored(clip, frame) | measure_otoxnet(frame.pixels, alpha_radius_px)
+
+        measured = list(ordered_map(measure, clip.read(on_error), clip.threads))
+        judge = judge_otoxnet
+    verdicts = judge(measured) if measured else []
+    return [record | verdict for record, verdict in zip(measured, verdicts, strict=True)]
+
+
+def has_scores(clip: Clip) -> bool:
+    return any(member.get("sharpness") is not None for member in clip.members.values())
+
+
+def with_scores(clip: Clip, on_error: OnError) -> Clip:
+    """The clip with a score in each frame's record: the one it came with, or else by `focus`."""
+    if not has_scores(clip):
+        return clip.with_records(score_clip(clip, on_error))
+    for number, member in clip.members.items():
+        value = member.get("sharpness")
+        if type(value) not in (int, float) or not 0 <= value <= 1:  # type: ignore[operator]
+            raise InputError(f"frame {number}: 'sharpness' must be from 0 to 1, not {value!r}")
+    return clip
+
+
+def is_usable(record: Record) -> bool:
+    return yes_or_no(record.get("usable")) is not False
+
+
+def _unscored(clip: Clip, frame: Frame) -> Record:
+    return {name: value for name, value in clip.record(frame).items() if name not in SCORE_FIELDS}
+
+
+def _measured_by_focus(clip: Clip, on_error: OnError, known: Field | None = None) -> list[Record]:
+    """Measure in the field of the opening frames, and start over if the rest belie it."""
+    frames = clip.read_small(on_error if known is None else lambda _: None, grey=True)
+    opening = list(islice(frames, _OPENING_FRAMES))
+    if not opening:
+        return []
+    survey = Survey(frame.pixels for frame in opening[:: 1 + len(opening) // 16])
+    field = known or survey.field()
+    records = []
+    for position, frame in enumerate(chain(opening, frames)):
+        if position >= _OPENING_FRAMES and position % _SURVEY_STEP == 0:
+            survey.add(frame.pixels)
+        records.append(_unscored(clip, frame) | measure_focus(frame.pixels, field))
+    if known or field.serves_for(overall := survey.field()):
+        return records
+    return _measured_by_focus(clip, on_error, overall)

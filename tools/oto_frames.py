@@ -1,0 +1,46 @@
+"""oto-frames: frames of otoscope videos as picture files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._options import OutputFolder
+from ._shell import Command, emit, fail, track
+
+
+def oto_frames(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[VIDEO]...",
+            help="Videos, folders or manifests; none reads records from stdin.",
+            show_default=False,
+        ),
+    ] = None,
+    every: Annotated[int | None, typer.Option(metavar="N", help="Keep every Nth frame.")] = None,
+    fps: Annotated[
+        float | None, typer.Option(metavar="F", help="Keep at most F frames a second.")
+    ] = None,
+    best: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Keep each clip's N sharpest usable frames."),
+    ] = None,
+    output: OutputFolder = Path("frames"),
+) -> None:
+    """Write frames as PNG files, a folder to a clip, and print a record for each."""
+    from otoptic.otoscopy import extract_frames
+
+    for record in track(extract_frames(inputs or ["-"], output, every, fps, best, fail), "frames"):
+        emit(record)
+
+
+main = Command(
+    "oto-frames",
+    oto_frames,
+    (
+        "oto-frames clip.mp4 --fps 2 -o frames",
+        "oto-score clip.mp4 | oto-frames --best 1",
+        "oto-score clip.mp4 | jq -c 'select(.usable and .sharpness > 0.9)' | oto-frames",
+    ),
+)

@@ -1,0 +1,61 @@
+"""oto-score: the sharpness and glare of every frame."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Method, bin_ranges, parse_bins
+from otoptic.report.figures import plot_format
+
+from ._shell import Command, emit, fail, track
+
+
+def oto_score(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[VIDEO|FOLDER]...",
+            help="Videos, folders of frames or manifests; none reads records from stdin.",
+            show_default=False,
+        ),
+    ] = None,
+    method: Annotated[
+        Method,
+        typer.Option(help="focus: detail in the tissue. otoxnet: the index of Binol et al."),
+    ] = Method.FOCUS,
+    alpha_radius: Annotated[
+        float, typer.Option(metavar="PX", help="For otoxnet: the radius of the alpha shape.")
+    ] = ALPHA_RADIUS_PX,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the scores over time: .png, .svg or .pdf."),
+    ] = None,
+    bins: Annotated[
+        str, typer.Option(metavar="LOW,...", help="The bins that the plot shows.")
+    ] = ",".join(map(str, PAPER_BINS)),
+) -> None:
+    """Print a record for each frame, with its sharpness from 0 to 1, glare, and if it is usable."""
+    ranges = bin_ranges(parse_bins(bins))
+    if plot:
+        plot_format(plot)
+    from otoptic.otoscopy import score
+
+    records = score(inputs or ["-"], method, alpha_radius, fail)
+    if plot:
+        from otoptic.otoscopy import plotted
+
+        records = plotted(records, plot, ranges, alpha_radius)
+    for record in track(records, "frames"):
+        emit(record)
+
+
+main = Command(
+    "oto-score",
+    oto_score,
+    (
+        "oto-score clip.mp4 --plot scores.png > scores.jsonl",
+        "oto-score clips/*.mp4 | oto-stitch --bins 0.8,0.5",
+        "oto-score patients.csv --method otoxnet",
+    ),
+)

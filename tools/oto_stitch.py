@@ -1,0 +1,53 @@
+"""oto-stitch: composite pictures of the eardrum."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoptic.otoscopy.options import parse_bins
+
+from ._options import OutputFolder
+from ._shell import Command, emit, fail, track
+
+
+def oto_stitch(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[VIDEO|FOLDER]...",
+            help="Videos, folders of frames or manifests; none reads records from stdin.",
+            show_default=False,
+        ),
+    ] = None,
+    bins: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LOW,...",
+            help="Lower edges of sharpness, a composite to each. Default: 0.8,0.5 for records "
+            "from oto-score, and one composite of all the frames for anything else.",
+        ),
+    ] = None,
+    transforms: Annotated[
+        bool,
+        typer.Option("--transforms", help="Add each frame's 2x3 map into the composite."),
+    ] = False,
+    output: OutputFolder = Path("composites"),
+) -> None:
+    """Blend each clip's frames into composites that show more than any one frame does."""
+    edges = None if bins is None else parse_bins(bins)
+    from otoptic.otoscopy import stitch
+
+    for record in track(stitch(inputs or ["-"], output, edges, transforms, fail), "composites"):
+        emit(record)
+
+
+main = Command(
+    "oto-stitch",
+    oto_stitch,
+    (
+        "oto-score clip.mp4 | oto-stitch --bins 0.8,0.5",
+        "oto-score patients.csv | oto-stitch -o composites > composites.jsonl",
+        "oto-stitch clip.mp4",
+    ),
+)
