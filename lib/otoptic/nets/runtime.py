@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,6 +50,9 @@ def _gpu_name() -> str | None:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine() in ("x86_64", "AMD64"):
+    # TensorFlow turns oneDNN on only for CPUs with AVX-512; with AVX2 its convolutions win too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # Take GPU memory as it is needed, so that several folds can share a card.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
