@@ -18,9 +18,8 @@ from otoptic.training.confounders import warn_of_confounders
 from otoptic.training.duplicates import THUMBNAIL_PX, Fingerprint, fingerprint
 from otoptic.training.groups import PATIENT_COLUMNS, find_groups
 from otoptic.training.labels import attach_labels
-from otoptic.training.preprocess import content_key, read_picture
+from otoptic.training.preprocess import content_key, holds_region, read_picture
 from otoptic.training.sources import field_names, read_data, select, with_fields_spelled
-from otoptic.training.volumes import is_volume
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,7 @@ def _read_files(
     records: Sequence[Record], on_error: OnError
 ) -> tuple[list[str], list[Fingerprint | None]]:
     def read(record: Record) -> tuple[str, Fingerprint | None]:
-        if is_volume(record):
+        if holds_region(record):
             return content_key(record), None
         picture = read_picture(record, THUMBNAIL_PX)
         return content_key(record), fingerprint(picture)

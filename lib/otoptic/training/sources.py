@@ -9,7 +9,7 @@ from otoptic.images import IMAGE_SUFFIXES
 from otoptic.inputs import expand_folder, gather
 from otoptic.names import name_key, require_name, value_key
 from otoptic.records import Record
-from otoptic.training.volumes import is_volume, split_ears, with_sidecar
+from otoptic.regions import REGION_SUFFIXES, is_region, read_regions
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +21,19 @@ def read_data(inputs: Sequence[Source | Record], on_error: OnError) -> list[Reco
         with reporting(given["case"], on_error):
             for record in list(_files(given)):
                 with reporting(record["case"], on_error):
-                    records += split_ears(with_sidecar(record)) if is_volume(record) else [record]
+                    records += _ears(record) if is_region(record.get("image", "")) else [record]
     return records
+
+
+def _ears(record: Record) -> list[Record]:
+    return [region.record for region in read_regions(record)]
 
 
 def _files(given: Record) -> Iterator[Record]:
     if "image" not in given:
         yield given
         return
-    for record in expand_folder(given, "image", (*IMAGE_SUFFIXES, ".npy")):
+    for record in expand_folder(given, "image", (*IMAGE_SUFFIXES, *REGION_SUFFIXES)):
         below = Path(record["image"]).relative_to(given["image"]).parts
         yield {"label": below[0]} | record if len(below) > 1 else record
 

@@ -49,11 +49,11 @@ def read_roles(path: Source, cohort: Cohort) -> list[np.ndarray]:
     listed = {case for fold in folds for case in fold}
     by_stem = {value_key(case_of(case)): case for case in listed}
     names = [value_key(record["case"]) for record in cohort.records]
-    names = [name if name in listed else by_stem.get(name) for name in names]
+    names = [name if name in listed else by_stem.get(name, "") for name in names]
     known = zip(cohort.records, names, cohort.external, strict=True)
     if absent := [record["case"] for record, name, external in known if not (name or external)]:
         raise InputError(f"no row for {len(absent)} cases: {some(absent)}", table.source)
-    roles = [np.array([fold.get(name or "", TRAIN) for name in names], object) for fold in folds]
+    roles = [np.array([fold.get(name, TRAIN) for name in names], object) for fold in folds]
     return [np.where(cohort.external == "", each, cohort.external) for each in roles]
 
 
