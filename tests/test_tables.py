@@ -45,6 +45,7 @@ SPELLINGS = {
     "sep line": f"sep=;\n{DECIMAL_COMMAS}",
     "title": f"Results, final\n\n{CLEAN}",
     "padded title": f"Results;;\n;;\n{DECIMAL_COMMAS};;\n;;\n",
+    "totals": f"{CLEAN}\nTotal,2,13.25\n",
     "header case": CLEAN.replace("case,truth,score", "Case , TRUTH,Score "),
     "spaces": 'case, truth, score\n"007", 0, 0.25\nJosé, "1", 0.5\n  \n\nc3, 1, 12.5',
     "row numbers": '"","case","truth","score"\n1,007,0,0.25\n2,José,1,0.5\n3,c3,1,12.5\n',

@@ -1,5 +1,7 @@
 """Tables as users save them, and as we write them. Every cell is text until it is asked for."""
 
+import logging
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +17,13 @@ from otoptic.files import write_bytes
 from otoptic.names import find_name, require_name
 from otoptic.records import Record, to_json
 
+log = logging.getLogger(__name__)
+
 MAX_BYTES = 2**30
 MAX_ROWS = 10_000_000
 
 _MISSING = ["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"]
+_FOOTER = re.compile(r"((grand )?totals?|sum|mean|average):?|```", re.IGNORECASE)
 _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -91,9 +96,21 @@ def parse_table(content: bytes, source: str) -> Table:
     text = pl.all().str.strip_chars().str.replace(f"^'({_FORMULA})", "$1")
     cells = cells.select(text).select(pl.when(~pl.all().is_in(_MISSING)).then(pl.all()).name.keep())
     filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    if not filled.any():
+    table = _without_footer(
+        Table(source, cells, first_row + np.arange(cells.height)).filter(filled)
+    )
+    if table.frame.is_empty():
         raise InputError("the table has no rows below its header", source)
-    return Table(source, cells, first_row + np.arange(cells.height)).filter(filled)
+    return table
+
+
+def _without_footer(table: Table) -> Table:
+    """A spreadsheet's last rows often sum up the others."""
+    end = table.frame.height
+    while end and _FOOTER.fullmatch(first := next(filter(None, table.frame.row(end - 1)))):
+        end -= 1
+        log.warning("%s: row %d, '%s', is left out", table.source, table.rows[end], first)
+    return Table(table.source, table.frame.head(end), table.rows[:end])
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]] | pl.DataFrame) -> bytes:

@@ -56,8 +56,8 @@ def _paint(picture: np.ndarray, cover: np.ndarray, colour: Collection[float]) ->
 def write_photos(folder: Source, count: int, seed: int = 0, size_px: int = 128) -> Path:
     """Write corneas, two to a patient, and return their table of labels.
 
-    `label` is the main organism, and the three findings may also occur together. Sex and age are
-    drawn at random and leave no trace in the pictures.
+    `label` is the main organism, and the three findings may also occur together. Sex and age
+    leave no trace in the pictures.
     """
     rng, rows = np.random.default_rng(seed), []
     for index in range(count):
