@@ -1,0 +1,62 @@
+"""One fold from start to model folder: fit, choose thresholds, score the test sets, save."""
+
+import dataclasses
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from otoptic.inference.table import predictions_csv
+from otoptic.training.fitting import FoldFit
+from otoptic.training.model_folder import save_model
+from otoptic.training.progress import Reporter
+from otoptic.training.results import FoldResult, choose_thresholds
+from otoptic.training.run_folder import PREDICTIONS
+from otoptic.training.splits import Fold
+from otoptic.training.trainer import Trainer
+
+_ROWS_PER_UPDATE = 32
+
+
+def train_fold(
+    trainer: Trainer, fold: Fold, folder: Path, checkpoint: Path, reporter: Reporter
+) -> None:
+    """Write the fold's model to `folder`. A model already there stays until this one is whole."""
+    plan = trainer.plan
+    fit = FoldFit(trainer, fold.number, fold.train, fold.validation, checkpoint, reporter)
+    scores = np.full(plan.cohort.truth.shape, np.nan)
+    result = FoldResult(fold, fit.run(), scores, {})
+
+    _score(trainer, fold.validation, scores, reporter, f"fold {fold.number}: validating")
+    thresholds = choose_thresholds(plan, result.validation_cases(plan), f"fold {fold.number}")
+    result = dataclasses.replace(result, thresholds=thresholds)
+    # Validation rows that the user named, another hospital's say, are never trained on.
+    if plan.splits.validation_drawn and any(p.refit for p in plan.recipe.active_phases.values()):
+        fit.refit()
+
+    tests = np.concatenate([fold.train[:0], *fold.tests.values()])
+    _score(trainer, tests, scores, reporter, f"fold {fold.number}: testing")
+    keys = np.array(plan.cohort.keys)
+    table = predictions_csv(result.test_cases(plan), plan.card).encode()
+    save_model(
+        folder,
+        trainer.finished_network(),
+        msgspec.structs.replace(plan.card, thresholds=thresholds, fold=fold.number),
+        trained=keys[np.concatenate([fold.train, fold.validation])].tolist(),
+        held_out=keys[tests].tolist(),
+        extra=result.files() | {PREDICTIONS: table},
+        force=True,
+    )
+    checkpoint.unlink(missing_ok=True)
+
+
+def _score(
+    trainer: Trainer, rows: np.ndarray, scores: np.ndarray, reporter: Reporter, description: str
+) -> None:
+    score = trainer.scorer()
+    starts = range(0, len(rows), _ROWS_PER_UPDATE)
+    advance = reporter.started(description, len(starts))
+    for start in starts:
+        part = rows[start : start + _ROWS_PER_UPDATE]
+        scores[part] = score(part)
+        advance()

@@ -1,0 +1,83 @@
+"""All that decides a run's result, settled before the first epoch."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from otoptic.errors import Source, UsageError
+from otoptic.files import content_hash
+from otoptic.records import Record, to_json
+from otoptic.training.card import Card
+from otoptic.training.cohort import Cohort, CohortOptions, load_cohort
+from otoptic.training.preprocess import resolve_input
+from otoptic.training.recipe import Recipe
+from otoptic.training.splits import Fold, SplitOptions, Splits, make_splits
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe, its input settled from the data, with the data and its splits."""
+
+    recipe: Recipe
+    cohort: Cohort
+    splits: Splits
+    seed: int = 0
+    weights: Path | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for plans that train the same models, so that one can finish the other's run."""
+        recipe = msgspec.structs.replace(self.recipe, name="", description="")
+        parts = [
+            msgspec.to_builtins(recipe),
+            [self.seed, self.weights and content_hash(self.weights), self.splits.validation_drawn],
+            [self.cohort.classes, list(self.cohort.keys), self.cohort.truth.tolist()],
+            [[fold.train, fold.validation, fold.tests] for fold in self.splits.folds],
+        ]
+        return hashlib.sha256(to_json(parts)).hexdigest()[:16]
+
+    @cached_property
+    def card(self) -> Card:
+        """What the cards of all folds share."""
+        return Card(
+            task=self.cohort.task,
+            classes=tuple(self.cohort.classes),
+            network=self.recipe.network,
+            input=self.recipe.input,
+            views=self.recipe.views,
+            labels=tuple(self.cohort.labels),
+            recipe=msgspec.to_builtins(self.recipe),
+            seed=self.seed,
+        )
+
+    def folds(self, number: int | None = None) -> Sequence[Fold]:
+        """All the folds, or only the one with this number."""
+        folds = self.splits.folds
+        if number is not None and not 1 <= number <= len(folds):
+            raise UsageError(f"--fold counts from 1 to {len(folds)}; got {number}")
+        return folds if number is None else [folds[number - 1]]
+
+
+def make_plan(
+    recipe: Recipe,
+    inputs: Sequence[Source | Record],
+    cohort: CohortOptions | None = None,
+    splits: SplitOptions | None = None,
+    seed: int = 0,
+    weights: Source | None = None,
+) -> Plan:
+    """Read and check the data, and split it. Options left out are the recipe's."""
+    data = recipe.data
+    if weights:
+        Path(weights).stat()
+    loaded = load_cohort(inputs, cohort or CohortOptions(label=data.label, bands=data.bands))
+    splits = splits or SplitOptions(data.folds, data.validation_fraction, seed)
+    settled = resolve_input(recipe.input, recipe.network, loaded.records)
+    recipe = msgspec.structs.replace(recipe, input=settled)
+    return Plan(
+        recipe, loaded, make_splits(loaded, splits), seed, Path(weights) if weights else None
+    )

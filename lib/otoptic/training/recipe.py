@@ -1,0 +1,105 @@
+"""A recipe: everything that decides how a network is trained, as validated data."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from otoptic.nets.augment import AugmentSpec
+from otoptic.nets.specs import LossSpec, NetworkSpec
+from otoptic.training.card import InputSpec, ViewSpec
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
+AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class DataSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The task and the splits, where the command line does not say otherwise."""
+
+    label: tuple[str, ...] = ()
+    bands: tuple[float, ...] = ()
+    folds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 5
+    validation_fraction: Annotated[float, msgspec.Meta(ge=0, le=0.5)] = 0.15
+
+
+class TrainingSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What an epoch holds, when training stops, and how thresholds are chosen."""
+
+    batch_size: AtLeastOne = 32
+    oversample: bool = False  # draw every class as often as the largest
+    mirror: bool = False  # add a mirrored copy of every training input
+    repeats: AtLeastOne = 1  # augmented views of an input in one epoch
+    cached_views: Count = 0  # views of an input that a frozen prefix is computed for; 0: no reuse
+    patience: Count = 0  # epochs without improvement that end a phase; 0: never
+    keep: Literal["best-loss", "best-auc", "last"] = "best-loss"
+    threshold: Literal["youden", "topleft"] | Share = 0.5
+
+
+class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A stretch of training with one optimiser and one set of frozen layers.
+
+    `lbfgs` fits the output layer outright, trying each of `penalties`; it has no epochs or rate.
+    """
+
+    optimizer: Literal["adam", "rmsprop", "lbfgs"] = "adam"
+    frozen: Share = 1.0
+    train_batch_norm: bool = False
+    epochs: Count = 1
+    learning_rate: Positive = 1e-3
+    weight_decay: Share = 0.0
+    schedule: Literal["constant", "step", "cosine"] = "constant"
+    step_epochs: AtLeastOne = 1
+    step_factor: Positive = 1.0
+    penalties: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = (1000.0, 100.0, 10.0)
+    refit: bool = False  # once the penalty is chosen, fit again with the validation rows too
+
+
+class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One network and how it is trained. Phases run in the order in which they are written."""
+
+    network: NetworkSpec
+    phases: dict[str, Phase]
+    name: str = "recipe"
+    description: str = ""
+    data: DataSpec = DataSpec()
+    input: InputSpec = InputSpec()
+    loss: LossSpec = LossSpec()
+    augment: AugmentSpec = AugmentSpec()
+    training: TrainingSpec = TrainingSpec()
+    views: ViewSpec = ViewSpec()
+
+    def __post_init__(self) -> None:
+        _check_phases(list(self.active_phases.values()), self.network)
+        if (self.input.kind == "volume") != (self.network.backbone == "conv3d"):
+            raise ValueError(
+                "volumes need the conv3d backbone, and it takes nothing else; "
+                f"got {self.network.backbone!r} for input kind {self.input.kind!r}"
+            )
+        if self.input.kind == "volume" and (self.augment.jitter or self.augment.max_hue_turns):
+            raise ValueError("jitter and max_hue_turns are for photographs; got volumes")
+
+    @property
+    def active_phases(self) -> dict[str, Phase]:
+        """The phases that run: `epochs = 0` turns one off."""
+        return {name: phase for name, phase in self.phases.items() if phase.epochs}
+
+
+def _check_phases(phases: list[Phase], network: NetworkSpec) -> None:
+    if not phases:
+        raise ValueError("at least one phase must have epochs above 0")
+    frozen = [phase.frozen for phase in phases]
+    if frozen != sorted(frozen, reverse=True):  # or cached activations would go stale
+        raise ValueError(f"a phase cannot freeze more than the one before it; got {frozen}")
+    if any(phase.optimizer == "lbfgs" for phase in phases[1:]):
+        raise ValueError("only the first phase can use lbfgs")
+    if any(phase.refit for phase in phases) and (len(phases) > 1 or phases[0].optimizer != "lbfgs"):
+        raise ValueError("refit uses up the validation rows, so it needs a single lbfgs phase")
+    plain_head = network.pool == "global" and not (
+        network.batch_norm or network.hidden_units or network.parallel
+    )
+    if phases[0].optimizer == "lbfgs" and not (plain_head and phases[0].frozen == 1):
+        raise ValueError(
+            "lbfgs fits one linear layer: it needs frozen = 1, pool = 'global', "
+            "and no batch_norm, hidden_units or parallel"
+        )

@@ -1,0 +1,185 @@
+"""Training a plan's folds into a RUN folder, and summing them up."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from filelock import Timeout
+
+from otoptic.errors import Source
+from otoptic.files import write_bytes
+from otoptic.inference.table import predictions_csv
+from otoptic.records import Record
+from otoptic.report.learning import draw_learning_curves
+from otoptic.tables import write_csv
+from otoptic.training.history import best_index
+from otoptic.training.pixel_cache import cached_pixels
+from otoptic.training.plan import Plan
+from otoptic.training.progress import OnProgress, Reporter, ignore_progress
+from otoptic.training.results import FoldResult, choose_thresholds, figures_by_set, read_result
+from otoptic.training.run_folder import (
+    CURVES,
+    HISTORY,
+    PREDICTIONS,
+    VALIDATION,
+    RunFolder,
+    StoredRun,
+    joined,
+)
+from otoptic.training.splits import Fold, splits_csv
+
+if TYPE_CHECKING:
+    from otoptic.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    plan: Plan,
+    output: Source,
+    fold: int | None = None,
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+    accelerated: bool | None = None,
+) -> Iterator[Record]:
+    """Train the folds that `output` lacks, or only `fold`. Yields a record for each, and one for
+    the run once all its folds are there.
+
+    `accelerated` chooses the GPU's way of training; by default it is used when there is a GPU.
+    """
+    folds = plan.folds(fold)
+    stored = StoredRun(
+        folds=len(plan.splits.folds), recipe=plan.recipe.name, fingerprint=plan.fingerprint
+    )
+    run = RunFolder(Path(output).absolute(), stored, splits_csv(plan.cohort, plan.splits))
+    with joined(run, force), ExitStack() as cleanup:
+        job = _Job(plan, run, Reporter(plan.recipe, on_progress), accelerated, cleanup)
+        # An unfinished run resumes even when forced, or `make` could never get past a kill.
+        again = force and run.is_ours and run.is_complete
+        aside = []
+        for done in job.work_through(folds, again):
+            if run.is_ours:
+                yield _fold_record(plan, run, done)
+            else:
+                aside.append(done)
+        with run.lock("run"):
+            summary = _sum_up(plan, run) if run.is_complete else None
+        if summary:
+            yield from (_fold_record(plan, run, done) for done in aside)
+            yield summary
+        elif aside:
+            log.info("the earlier run stays in place until every fold of this one is trained")
+
+
+class _Job:
+    """One process's share of a run. It imports Keras only if there is something to train."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run: RunFolder,
+        reporter: Reporter,
+        accelerated: bool | None,
+        cleanup: ExitStack,
+    ) -> None:
+        self.plan, self.run, self.reporter = plan, run, reporter
+        self._accelerated, self._cleanup = accelerated, cleanup
+        self._trainer: Trainer | None = None
+
+    def work_through(self, folds: Sequence[Fold], again: bool) -> Iterator[Fold]:
+        """Yield each fold when it is trained. Those that other jobs hold are waited for last."""
+        busy = []
+        for index, fold in enumerate(folds):
+            later = folds[index + 1 :]
+            self.reporter.folds_to_come = sum(again or not self._has(other) for other in later)
+            try:
+                lock = self.run.lock(f"fold-{fold.number}").acquire(timeout=0)
+            except Timeout:
+                busy.append(fold)
+                continue
+            with lock:
+                self._complete(fold, again)
+            yield fold
+        for fold in busy:
+            log.info("fold %d: waiting for the job that is training it", fold.number)
+            with self.run.lock(f"fold-{fold.number}"):
+                self._complete(fold, again=False)
+            yield fold
+
+    def _has(self, fold: Fold) -> bool:
+        return self.run.fold(fold.number).exists()
+
+    def _complete(self, fold: Fold, again: bool) -> None:
+        if self._has(fold) and not again:
+            log.info("fold %d is already trained", fold.number)
+            return
+        self._trainer = self._trainer or self._start()
+        from otoptic.training.folds import train_fold
+
+        folder, checkpoint = self.run.fold(fold.number), self.run.checkpoint(fold.number)
+        train_fold(self._trainer, fold, folder, checkpoint, self.reporter)
+
+    def _start(self) -> "Trainer":
+        records, spec = self.plan.cohort.records, self.plan.recipe.input
+        with self.run.lock("pixels"):
+            advance = self.reporter.started("decoding", len(records))
+            pixels = cached_pixels(self.run.scratch / "pixels", records, spec, advance)
+        from otoptic.nets.runtime import device_name, has_gpu
+        from otoptic.training.trainer import Trainer
+
+        accelerated = has_gpu() if self._accelerated is None else self._accelerated
+        precision = ", in mixed precision" if accelerated else ""
+        log.info("training %s on %s%s", self.plan.recipe.name, device_name(), precision)
+        trainer = Trainer(self.plan, pixels, self.run.scratch, accelerated)
+        return self._cleanup.enter_context(closing(trainer))
+
+
+def _fold_record(plan: Plan, run: RunFolder, fold: Fold) -> Record:
+    result = read_result(run.fold(fold.number), fold)
+    return {
+        "fold": fold.number,
+        "model": str(run.fold(fold.number)),
+        "thresholds": result.thresholds,
+        "sets": figures_by_set(result.test_cases(plan), plan.card),
+    }
+
+
+def _sum_up(plan: Plan, run: RunFolder) -> Record:
+    """Write the run's own files from its folds. The predictions come last, for `make`."""
+    results = [read_result(run.fold(fold.number), fold) for fold in plan.splits.folds]
+    run.take_over()
+    validation = [case for result in results for case in result.validation_cases(plan)]
+    tests = [case for result in results for case in result.test_cases(plan)]
+    thresholds = choose_thresholds(plan, validation, "the run")
+    run.write_card(thresholds)
+    history = [row for result in results for row in _history_rows(plan, result)]
+    write_csv(run.root / HISTORY, history)
+    draw_learning_curves(history, plan.recipe.name, run.root / CURVES)
+    if validation:
+        write_bytes(run.root / VALIDATION, predictions_csv(validation, plan.card).encode())
+    write_bytes(run.root / PREDICTIONS, predictions_csv(tests, plan.card).encode())
+    sets = figures_by_set(tests, plan.card)
+    for name, figures in sets.items():
+        auc = "undefined" if figures["auc"] is None else f"{figures['auc']:.3f}"
+        log.info(
+            "%s: accuracy %.3f, AUC %s, %d cases", name, figures["accuracy"], auc, figures["cases"]
+        )
+    return {
+        "run": str(run.root),
+        "folds": len(results),
+        "predictions": str(run.root / PREDICTIONS),
+        "curves": str(run.root / CURVES),
+        "thresholds": thresholds,
+        "sets": sets,
+    }
+
+
+def _history_rows(plan: Plan, result: FoldResult) -> list[Record]:
+    kept = best_index(result.history, plan.recipe.training.keep)
+    return [
+        {"fold": result.fold.number} | msgspec.structs.asdict(epoch) | {"kept": int(index == kept)}
+        for index, epoch in enumerate(result.history)
+    ]

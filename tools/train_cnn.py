@@ -1,0 +1,161 @@
+"""train-cnn: train a recipe's network in folds that do not leak."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from otoptic.errors import UsageError
+
+from ._options import Seed
+from ._shell import Command, emit, progress_bar, write
+
+
+def _label(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Labels")
+
+
+def _split(*names: str, metavar: str, help: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Splits", **limits)
+
+
+def _list_recipes(asked: bool) -> None:
+    if asked:
+        from otoptic.training import load_recipe, recipe_names
+
+        lines = (f"{name:<22} {load_recipe(name).description}\n" for name in recipe_names())
+        write("".join(lines).encode())
+        raise typer.Exit
+
+
+def train_cnn(
+    recipe: Annotated[
+        str, typer.Argument(metavar="RECIPE", help="A name from --list, or a .toml file.")
+    ],
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DATA]...",
+            help="A table, or a folder per class. By default, records on stdin.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="RUN", help="The run's folder. Default: runs/RECIPE."
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a value of the recipe. Repeatable."
+        ),
+    ] = None,
+    weights: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The backbone's ImageNet weights, for use offline."),
+    ] = None,
+    fold: Annotated[
+        int | None,
+        typer.Option(metavar="I", min=1, help="Train only this fold; jobs can share a RUN."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a trained run.")] = False,
+    seed: Seed = 0,
+    label: Annotated[
+        str | None, _label(metavar="COL[,COL]", help="Column to learn; several for multi-label.")
+    ] = None,
+    labels: Annotated[
+        Path | None, _label(metavar="TABLE", help="Labels, joined on case, file, or scan and side.")
+    ] = None,
+    positive: Annotated[
+        str | None, _label(metavar="CLASS", help="The positive class of a binary task.")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        _label(metavar="COL=A,B", help="Keep these rows; COL!=A drops them. Repeatable."),
+    ] = None,
+    merge: Annotated[
+        list[str] | None,
+        _label(metavar="NEW=A,B", help="Merge classes; NEW=* takes the rest. Repeatable."),
+    ] = None,
+    bands: Annotated[
+        str | None, _label(metavar="N,N", help="Cut a numeric label at these values: 18,40,65.")
+    ] = None,
+    group: Annotated[
+        str | None, _split(metavar="COL", help="Keep rows that share this column in one fold.")
+    ] = None,
+    folds: Annotated[
+        int | None, _split(metavar="K", min=1, help="How many folds; 1 holds out a fifth.")
+    ] = None,
+    splits: Annotated[
+        Path | None, _split(metavar="FILE", help="Use the splits.csv of another run, or your own.")
+    ] = None,
+    split_by: Annotated[
+        str | None, _split(metavar="COL", help="Fixed splits; each other value is a test set.")
+    ] = None,
+    train_on: Annotated[
+        list[str] | None, _split(metavar="VALUE", help="Values of --split-by to train on.")
+    ] = None,
+    validate_on: Annotated[
+        list[str] | None, _split(metavar="VALUE", help="Values of --split-by to validate on.")
+    ] = None,
+    external: Annotated[
+        list[str] | None,
+        _split(metavar="NAME=TABLE", help="Also test every fold on this data. Repeatable."),
+    ] = None,
+    list_recipes: Annotated[
+        bool,
+        typer.Option("--list", is_eager=True, callback=_list_recipes, help="Show the recipes."),
+    ] = False,
+) -> None:
+    """Train a recipe's network, and score every case with the fold that held it out.
+
+    Run the same command again to resume after a kill.
+    """
+    from otoptic import training
+
+    chosen = training.load_recipe(recipe, settings or ())
+    cohort = training.CohortOptions(
+        label=tuple(name.strip() for name in label.split(",")) if label else chosen.data.label,
+        labels_table=labels,
+        group=group,
+        positive=positive,
+        where=tuple(where or ()),
+        merge=tuple(merge or ()),
+        bands=_numbers(bands) if bands else chosen.data.bands,
+        external=tuple(external or ()),
+    )
+    split = training.SplitOptions(
+        folds=folds or (1 if split_by else chosen.data.folds),
+        validation_fraction=chosen.data.validation_fraction,
+        seed=seed,
+        column=split_by,
+        train=tuple(train_on or ()),
+        validation=tuple(validate_on or ()),
+        file=splits,
+    )
+    plan = training.make_plan(chosen, data or [], cohort, split, seed, weights)
+    run = output or Path("runs", chosen.name)
+    with progress_bar("starting") as update:
+        for record in training.train(plan, run, fold, force, update):
+            emit(record)
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise UsageError(f"--bands takes numbers such as 18,40,65; got {text!r}") from None
+
+
+main = Command(
+    "train-cnn",
+    train_cnn,
+    examples=(
+        "train-cnn quick labels.csv --group patient -o run",
+        "train-cnn multilabel-v2 eyes.xlsx --label cataract,glaucoma -o run",
+        "train-cnn keratitis-xception eyes.csv --split-by site --train-on A -o run",
+        "ct-roi scans/* -o ears | train-cnn com-3d --labels ears.csv -o run",
+        "seq 5 | parallel train-cnn best labels.csv --fold {} -o run",
+    ),
+)
