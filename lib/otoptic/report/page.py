@@ -1,0 +1,139 @@
+"""The HTML report: one page that needs no other file, no script and no network."""
+
+from contextlib import AbstractContextManager
+from operator import methodcaller
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from otoptic import __version__
+from otoptic.errors import OnError, Source, raise_error
+from otoptic.files import write_bytes
+from otoptic.report import result_grids
+from otoptic.report.examples import data_uri, embedded
+from otoptic.report.figures import figure_bytes
+from otoptic.report.grids import Cell, Column, Grid, Row, count, fixed, grid, words
+from otoptic.report.matrix_plots import confusion_figure, correlation_figure, matrices
+from otoptic.report.methods import methods
+from otoptic.report.results import Result, SetResult, section_title, sections_of, sets_of
+from otoptic.report.roc_plots import roc_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PIXELS_PER_INCH = 112
+OPEN_ROWS = 30  # a longer table starts folded
+
+
+def _picture(drawing: AbstractContextManager["Figure"], caption: str) -> dict[str, Any]:
+    with drawing as figure:
+        return {
+            "uri": data_uri(figure_bytes(figure, "svg"), "image/svg+xml"),
+            "width": round(figure.get_figwidth() * PIXELS_PER_INCH),
+            "caption": caption,
+        }
+
+
+def _cohort(section: Result) -> Grid:
+    def cases_of(name: str) -> Column:
+        def cell(row: Row) -> Cell:
+            n = row["classes"][name]
+            return Cell(f"{n:,}", f"{n / row['cases']:.0%}")
+
+        return Column(name, cell)
+
+    rows, settings = section["cohort"], section["settings"]
+    columns = [words("Set", "set"), count("Cases", "cases"), count("Clusters", "clusters")]
+    footnote = f"The positive class is {settings['classes'][0]}." * (settings["task"] == "binary")
+    return grid("Cohort", rows, [*columns, *map(cases_of, rows[0]["classes"])], footnote)
+
+
+def _splits(section: Result) -> list[Grid]:
+    """One table for all the runs whose splits have the same sizes."""
+    by_run: dict[str, dict[str, Row]] = {}
+    for row in section["splits"]:
+        groups = f"{row['groups']:,} groups" if row["groups"] else ""
+        line = by_run.setdefault(row["name"], {}).setdefault(row["fold"], {"": Cell(row["fold"])})
+        line[row["part"]] = Cell(f"{row['cases']:,}", groups)
+    alike: dict[str, list[str]] = {}
+    for name, folds in by_run.items():
+        alike.setdefault(repr(folds), []).append(name)
+    grids = []
+    for names in alike.values():
+        lines = list(by_run[names[0]].values())
+        parts = dict.fromkeys(part for line in lines for part in line)
+        columns = [Column(part or "Fold", methodcaller("get", part)) for part in parts]
+        grids.append(grid(f"Cases in the splits of {', '.join(names)}", lines, columns))
+    return grids
+
+
+def _models(section: Result) -> Grid:
+    columns = [
+        *(words("Name", "name"), words("Recipe", "recipe"), words("Backbone", "backbone")),
+        Column("Input", lambda row: " \u00d7 ".join(map(str, row["input_size"] or ()))),
+        count("Parameters", "parameters"),
+        Column("Multiply-adds, G", lambda row: fixed(row["multiply_adds"], 2, 1e-9)),
+        Column("File, MB", lambda row: fixed(row["file_mb"], 1)),
+        *(count("Folds", "folds"), Column("Seed", lambda row: str(row["seed"]))),
+    ]
+    return grid("Models", section["models"], columns)
+
+
+def _set(part: SetResult) -> dict[str, Any]:
+    """The set's tables and pictures, in the order of the page."""
+    blocks: list[Any] = [*result_grids.combination_grids(part)]
+    if part["correlations"]:
+        caption = "Pearson's r between the true labels, their combinations and the covariates."
+        blocks.append(_picture(correlation_figure(part), caption))
+    points = " A point is a yes/no reader." * any(shape["point"] for shape in part["shapes"])
+    blocks.append(_picture(roc_figure([part]), f"ROC curves.{points}"))
+    blocks += result_grids.statistics_grids(part)
+    if titled := matrices([part]):
+        caption = "Confusion matrices, shaded by the share of each true class."
+        blocks.append(_picture(confusion_figure(titled), caption))
+    return {"name": part.name, "summary": part.summary, "blocks": blocks}
+
+
+def _galleries(result: Result, on_error: OnError) -> list[dict[str, Any]]:
+    return [each | {"pictures": embedded(each, on_error)} for each in result.get("pictures", ())]
+
+
+def _section(section: Result, on_error: OnError) -> dict[str, Any]:
+    described = [_cohort(section), *_splits(section), _models(section)]
+    return {
+        "title": section_title(section),
+        "remarks": section.get("remarks", ()),
+        "described": [each for each in described if each.rows],
+        "sets": [_set(part) for part in sets_of(section)],
+        "galleries": _galleries(section, on_error),
+        "notes": section["notes"],
+        "methods": methods(section),
+    }
+
+
+def to_html(result: Result, on_error: OnError = raise_error) -> str:
+    """The page. A picture that cannot be read goes to `on_error` and is left out."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    merged = "sections" in result
+    return environment.get_template("page.html").render(
+        title=result.get("title") or "Diagnostic accuracy",
+        merged=merged,
+        summary=result_grids.summary_grid(result) if merged else None,
+        remarks=result.get("remarks", ()) if merged else (),
+        galleries=_galleries(result, on_error) if merged else (),
+        sections=[_section(section, on_error) for section in sections_of(result)],
+        open_rows=OPEN_ROWS,
+        version=__version__,
+    )
+
+
+def write_report(result: Result, path: Source, on_error: OnError = raise_error) -> Path:
+    """Write the HTML report of a result, whole."""
+    return write_bytes(path, to_html(result, on_error).encode(errors="replace"))

@@ -1,0 +1,76 @@
+"""Results of `otoptic.stats.compare` as reports use them: set by set, and as sections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+FORMAT_VERSION = 1
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SetResult:
+    """The rows of a result that concern one set of cases."""
+
+    result: Result
+    cohort: dict[str, Any]
+
+    def __getitem__(self, table: str) -> list[dict[str, Any]]:
+        return [row for row in self.result.get(table, ()) if row.get("set") == self.name]
+
+    @property
+    def name(self) -> str | None:
+        return self.cohort.get("set")
+
+    @property
+    def task(self) -> str:
+        return str(self.result["settings"]["task"])
+
+    @property
+    def binary(self) -> bool:
+        return self.task == "binary"
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.result["settings"]["classes"])
+
+    @property
+    def headline(self) -> str:
+        return self.classes[0] if self.binary else "macro"
+
+    @property
+    def summary(self) -> str:
+        """The cohort in one line."""
+        cohort = self.cohort
+        text = f"{cohort['cases']:,} cases"
+        if cohort["clusters"]:
+            text += f" in {cohort['clusters']:,} clusters by {cohort['cluster_column']}"
+        counts = [f"{name}: {count:,}" for name, count in cohort["classes"].items()]
+        positive = f"; the positive class is {self.headline}" if self.binary else ""
+        return f"{text} ({', '.join(counts)}){positive}"
+
+
+def sections_of(result: Result) -> list[Result]:
+    return list(result.get("sections") or [result])
+
+
+def sets_of(section: Result) -> list[SetResult]:
+    return [SetResult(section, cohort) for cohort in section["cohort"]]
+
+
+def section_title(section: Result) -> str:
+    names = list(dict.fromkeys(row["name"] for row in section["curves"]))
+    return str(section.get("title") or ", ".join(names[:4]) + ", ..." * (len(names) > 4))
+
+
+def merge_results(results: Sequence[Result]) -> Result:
+    """One result with a section for each, in order."""
+    sections = [section for result in results for section in sections_of(result)]
+    merged = [result for result in results if "sections" in result]
+    return {
+        "sections": sections,
+        "remarks": [text for result in merged for text in result.get("remarks", ())],
+        "pictures": [each for result in merged for each in result.get("pictures", ())],
+        "format_version": FORMAT_VERSION,
+    }

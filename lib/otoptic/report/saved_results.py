@@ -1,0 +1,35 @@
+"""Reading a result that `roc-compare` printed earlier, to make it a section of a report."""
+
+from pathlib import Path
+
+import orjson
+
+from otoptic.errors import InputError, Source
+from otoptic.report.formats import to_text
+from otoptic.report.methods import methods
+from otoptic.report.results import FORMAT_VERSION, Result, sections_of
+
+MAX_RESULT_BYTES = 2**28
+
+
+def read_result(path: Source) -> Result | None:
+    """A saved result; None for any other file, such as a table of JSON Lines."""
+    file = Path(path)
+    if file.suffix.lower() != ".json" or not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        content = stream.read(MAX_RESULT_BYTES)
+    if b'"curves"' not in content:
+        return None
+    try:
+        result: Result = orjson.loads(content)
+        if (version := result["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"format version {version} needs a newer otoptic", path)
+        # Writing it out once finds a field that was lost or changed, while the file can be named.
+        to_text(result)
+        for section in sections_of(result):
+            methods(section)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"not a complete result of roc-compare ({cause:.80})", path) from error
+    return result

@@ -1,0 +1,177 @@
+"""Which columns hold the answers of a model or a reader."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from otoptic.errors import InputError, some
+from otoptic.names import name_key, value_key, yes_or_no
+from otoptic.stats.reading import vocabulary as usual
+from otoptic.stats.results import Notes
+from otoptic.tables import Table
+
+SAMPLE_CELLS = 500
+Columns = dict[str | None, str]
+"""The column of each class or label, or under None the one column that speaks for all."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """One rater's columns. Without a name it is called after its table."""
+
+    name: str | None
+    scores: Columns = field(default_factory=dict)
+    calls: Columns = field(default_factory=dict)
+
+
+def is_named(column: str, names: Collection[str]) -> bool:
+    return name_key(column) in map(name_key, names)
+
+
+def sample(table: Table, column: str) -> list[str]:
+    return table.frame[column].drop_nulls().head(SAMPLE_CELLS).to_list()
+
+
+def holds_answers(table: Table, column: str, classes: Collection[str]) -> bool:
+    """Mostly numbers, yes/no or class names. A stray word is refused later, not skipped here."""
+    known, cells = set(map(value_key, classes)), sample(table, column)
+    answers = {
+        cell
+        for cell in set(cells)
+        if usual.NUMBER.fullmatch(cell) or yes_or_no(cell) is not None or value_key(cell) in known
+    }
+    return sum(cell in answers for cell in cells) * 2 > len(cells)
+
+
+def _holds_calls(table: Table, column: str) -> bool:
+    cells = set(sample(table, column))
+    return not any(
+        usual.NUMBER.fullmatch(c) and not value_key(c).lstrip("-").isdigit() for c in cells
+    )
+
+
+def _sum_to_one(table: Table, columns: Collection[str]) -> bool:
+    total = np.sum([table.numbers(column) for column in columns], axis=0)
+    return any(np.allclose(total[np.isfinite(total)], whole, rtol=0.02) for whole in (1, 100))
+
+
+def class_scores(columns: Sequence[str]) -> dict[str, str]:
+    """The columns named like `p_<class>`, by their class."""
+    return {found[1]: name for name in columns if (found := usual.CLASS_SCORE.fullmatch(name))}
+
+
+def _class_columns(table: Table, free: Sequence[str], classes: Collection[str]) -> Columns:
+    """The `p_<class>` columns, unless they are rather models, as `score_1` and `score_2` are."""
+    found = class_scores(free)
+    theirs, ours = set(map(value_key, found)), set(map(value_key, classes))
+    if len(found) == 1:
+        fits = theirs <= ours or (len(ours) == 1 and yes_or_no(*ours) is None)
+    else:
+        words = any(not key.isdigit() and yes_or_no(key) is None for key in theirs & ours)
+        fits = words or (bool(theirs & ours) and _sum_to_one(table, found.values()))
+    return dict(found.items()) if fits else {}
+
+
+def _by_prefix(free: Sequence[str], classes: Collection[str]) -> dict[str, Columns]:
+    """Complete families of columns such as `vgg_normal`, `vgg_effusion`, ..."""
+    families: dict[str, Columns] = defaultdict(dict)
+    for column in free:
+        for name in classes:
+            if column.casefold().endswith(name.casefold()):
+                families[column[: -len(name)].rstrip("_. -:")][name] = column
+    return {prefix: found for prefix, found in families.items() if len(found) == len(classes)}
+
+
+def _label_outputs(free: Sequence[str], labels: Collection[str]) -> list[Output]:
+    families = _by_prefix(free, labels)
+    calls = next((families.pop(p) for p in list(families) if is_named(p, usual.CALL)), {})
+    for prefix, columns in families.items():
+        if is_named(prefix, usual.SCORE):
+            listed: Columns = {None: "prediction"} if "prediction" in free else {}
+            return [Output(None, columns, calls or listed)]
+    others = [Output(prefix or None, columns) for prefix, columns in families.items()]
+    return [Output(None, calls)] * bool(calls) + others
+
+
+def _plain_outputs(
+    table: Table, free: Sequence[str], classes: Collection[str], notes: Notes
+) -> list[Output]:
+    """One curve for each column of answers, or only for those that are named as scores."""
+    candidates = [
+        column
+        for column in free
+        if not (is_named(column, usual.NOT_A_SCORE) or usual.ID_WORD.search(column))
+        and (is_named(column, usual.SCORE) or holds_answers(table, column, classes))
+    ]
+    own = [c for c in candidates if is_named(c, (*usual.SCORE, *usual.CALL))]
+    if own:
+        words = (usual.SCORE_WORD, usual.READER_WORD, usual.MODEL_WORD)
+        kept = [c for c in candidates if c in own or any(word.search(c) for word in words)]
+        if all(is_named(c, usual.CALL) and _holds_calls(table, c) for c in own):
+            kept = candidates
+        if left := [column for column in candidates if column not in kept]:
+            notes.add(f"{table.source}: not taken as scores: {some(left)} (--score chooses)")
+        candidates = kept
+    calls = [c for c in candidates if is_named(c, usual.CALL) and _holds_calls(table, c)]
+    scores = [c for c in candidates if c not in calls and not usual.READER_WORD.search(c)]
+    outputs = {c: Output(None if own == [c] else c, {None: c}) for c in candidates}
+    if len(calls) == len(scores) == 1:
+        if is_named(scores[0], ["confidence"]):
+            raise InputError(
+                f"'{scores[0]}' could be the confidence in '{calls[0]}' or a score for the "
+                f"positive class; choose --score {calls[0]} or --score {scores[0]}"
+            )
+        del outputs[calls[0]]
+        name = None if scores[0] in own else scores[0]
+        outputs[scores[0]] = Output(name, {None: scores[0]}, {None: calls[0]})
+    return list(outputs.values())
+
+
+def _class_outputs(
+    table: Table, free: Sequence[str], classes: Collection[str], ours: bool
+) -> list[Output]:
+    call = next((column for column in free if is_named(column, usual.CALL)), None)
+    calls: Columns = {None: call} if call and _holds_calls(table, call) else {}
+    own: Columns = {name: c for name, c in class_scores(free).items() if c.startswith("p_")}
+    if columns := own if ours and own else _class_columns(table, free, classes):
+        return [Output(None, columns, calls)]
+    if len(classes) < 2 or any(name.isdigit() or yes_or_no(name) is not None for name in classes):
+        return []
+    families = _by_prefix(free, classes)
+    alone = len(families) == 1
+    return [
+        Output(prefix or None, each, calls if alone else {}) for prefix, each in families.items()
+    ]
+
+
+def find_outputs(
+    table: Table,
+    free: Sequence[str],
+    classes: Collection[str],
+    notes: Notes,
+    *,
+    labels: bool,
+    ours: bool,
+    chosen: Sequence[str],
+) -> list[Output]:
+    """The raters among the `free` columns. `ours` marks a table that training or predict wrote."""
+    grouped = (
+        _label_outputs(free, classes) if labels else _class_outputs(table, free, classes, ours)
+    )
+    if chosen:
+        whole = [each for each in grouped if set(each.scores.values()) <= set(chosen)]
+        taken = {column for each in whole for column in each.scores.values()}
+        rest = [column for column in chosen if column not in taken]
+        call = table.find(*usual.CALL)
+        if len(rest) == 1 and call and is_named(rest[0], set(usual.SCORE) - {"confidence"}):
+            calls: Columns = {None: call} if _holds_calls(table, call) else {}
+            return [*whole, Output(rest[0], {None: rest[0]}, calls)]
+        return whole + [Output(column, {None: column}) for column in rest]
+    if grouped and (labels or ours):
+        return grouped
+    if grouped:
+        used = {column for each in grouped for column in (each.scores | each.calls).values()}
+        free = [c for c in free if c not in used and usual.READER_WORD.search(c)]
+    return grouped + _plain_outputs(table, free, classes, notes)

@@ -1,0 +1,147 @@
+"""Deciding which rows of different tables are the same case, and which set each belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from otoptic.errors import InputError, some
+from otoptic.names import value_key
+from otoptic.stats.arrays import Ints
+from otoptic.stats.reading import vocabulary as usual
+from otoptic.stats.reading.sheets import Sheet
+from otoptic.stats.results import Notes
+
+Part = tuple[Sheet, Ints]
+"""A sheet, and the rows of it that are in one set."""
+
+_EXTENSION = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|mp4|mov|avi|mkv|npy|nii(\.gz)?|nrrd|zip|dcm)$"
+
+
+def _with(sheet: Sheet, **facts: pl.Series | pl.Expr) -> Sheet:
+    return replace(sheet, facts=sheet.facts.with_columns(**facts))
+
+
+def _set_apart(sheet: Sheet) -> Sheet:
+    """Give a table's cases and clusters ids that no other table has."""
+    own = f" of {sheet.source.name}"
+    ids = {name: pl.col(name) + own for name in ("case", "cluster") if name in sheet.facts}
+    numbers = "row " + pl.Series(sheet.table.rows).cast(pl.String) + own
+    return _with(sheet, **{"case": numbers} | ids)
+
+
+def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
+    name = sheet.table.source
+    if sheet.facts["truth"].is_null().all():
+        raise InputError("no column holds the case or the truth; use --case or --truth", name)
+    for other in others:
+        if other.facts["truth"].equals(sheet.facts["truth"]):
+            notes.add(
+                f"{name} has no case column: paired by row with {other.table.source}, "
+                "since their truths are the same row for row"
+            )
+            return _with(sheet, case=other.facts["case"])
+    if others:
+        notes.add(
+            f"{name} has no case column, and its truths differ from the other tables': "
+            "its cases are taken to be different ones, and tests are unpaired"
+        )
+    return _with(sheet, case=_set_apart(sheet).facts["case"])
+
+
+def _loose(ids: pl.Series) -> pl.DataFrame:
+    """Ids with their bare form, where no other has the same: no folder, extension or 0s."""
+    stem = (
+        ids.str.replace_all("\\", "/", literal=True).str.replace(_EXTENSION, "").str.to_lowercase()
+    )
+    bare = stem.str.replace(r".*/", "").str.replace(r"^0+(\d+)$", "$1")
+    return pl.DataFrame({"id": ids, "stem": stem, "bare": bare}).filter(~bare.is_duplicated())
+
+
+def _respelled(sheet: Sheet, known: pl.Series, notes: Notes) -> Sheet:
+    """Match `007` with `7`, and `a/p1` with `p1.jpg`, when neither has an exact match."""
+    cases = sheet.facts["case"]
+    if cases.equals(known):
+        return sheet
+    strangers = cases.filter(~cases.is_in(known.implode())).unique(maintain_order=True)
+    if strangers.is_empty():
+        return sheet
+    spare = known.filter(~known.is_in(cases.implode())).unique()
+    ours, theirs = pl.col("stem"), pl.col("stem_right")
+    found = _loose(strangers).join(_loose(spare), on="bare", maintain_order="left")
+    found = found.filter(ours.str.ends_with(theirs) | theirs.str.ends_with(ours))
+    if found.is_empty():
+        return sheet
+    notes.add(
+        f"{sheet.table.source}: {len(found):,} cases were matched though spelled differently, "
+        f"such as '{found['id'][0]}' with '{found['id_right'][0]}'"
+    )
+    return _with(sheet, case=cases.replace(found["id"], found["id_right"]))
+
+
+def identify(sheets: Sequence[Sheet], unpaired: bool, notes: Notes) -> list[Sheet]:
+    """Give every sheet a `case` that means the same in all of them."""
+    if len(sheets) == 1:
+        return list(sheets)
+    if unpaired:
+        return [_set_apart(sheet) for sheet in sheets]
+    done: dict[Sheet, Sheet] = {}
+    for sheet in sorted(sheets, key=lambda sheet: "case" not in sheet.facts):
+        if "case" not in sheet.facts:
+            done[sheet] = _by_row(sheet, list(done.values()), notes)
+        elif done:
+            known = [each.facts["case"] for each in done.values()]
+            same = any(sheet.facts["case"].equals(each) for each in known)
+            done[sheet] = sheet if same else _respelled(sheet, pl.concat(known), notes)
+        else:
+            done[sheet] = sheet
+    return [done[sheet] for sheet in sheets]
+
+
+def is_held_back(name: str | None) -> bool:
+    """Whether a set is one that models were fitted or tuned on."""
+    return value_key(name) in (*usual.TRAINING_SETS, *usual.VALIDATION_SETS)
+
+
+def _place(sheet: Sheet, sets: dict[str | None, list[Part]], notes: Notes) -> None:
+    """Put the rows of a table without sets wherever the other tables have their cases."""
+    cases, placed = sheet.facts["case"], np.zeros(len(sheet.facts), bool)
+    found = {}
+    for name, parts in sets.items():
+        theirs = pl.concat([other.facts["case"].gather(rows) for other, rows in parts])
+        found[name] = cases.is_in(theirs.implode()).to_numpy()
+        placed |= found[name]
+    reported = [name for name in sets if not is_held_back(name)]
+    if not sheet.answers:
+        pass  # facts about cases that nobody scored are of no use
+    elif len(reported) == 1:
+        found[reported[0]] = found[reported[0]] | ~placed
+    elif not placed.any():
+        found[sheet.source.name] = ~placed
+    elif not placed.all():
+        strays = some(cases.filter(~placed).unique(maintain_order=True))
+        notes.add(f"{sheet.table.source}: cases that are in no set are left out: {strays}")
+    for name, rows in found.items():
+        if rows.any():
+            sets.setdefault(name, []).append((sheet, np.flatnonzero(rows)))
+
+
+def split_sets(sheets: Sequence[Sheet], notes: Notes) -> dict[str | None, list[Part]]:
+    """The parts of each set, in the order of the tables; one unnamed set if no table has sets."""
+    if not any("set" in sheet.facts for sheet in sheets):
+        return {None: [(sheet, np.arange(len(sheet.facts))) for sheet in sheets]}
+    sets: dict[str | None, list[Part]] = {}
+    names: dict[str, str] = {}
+    for sheet in (sheet for sheet in sheets if "set" in sheet.facts):
+        column = sheet.facts["set"]
+        spelled: dict[str, list[str]] = {}
+        for cell in column.unique(maintain_order=True):
+            spelled.setdefault(names.setdefault(value_key(cell), cell), []).append(cell)
+        for name, cells in spelled.items():
+            sets.setdefault(name, []).append((sheet, column.is_in(cells).arg_true().to_numpy()))
+    for sheet in (sheet for sheet in sheets if "set" not in sheet.facts):
+        _place(sheet, sets, notes)
+    return {
+        name: sorted(parts, key=lambda part: sheets.index(part[0])) for name, parts in sets.items()
+    }

@@ -1,0 +1,110 @@
+"""Turning scores into calls, and recording where each threshold came from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from otoptic.errors import InputError, UsageError, some
+from otoptic.stats.areas import AreaCache, Areas
+from otoptic.stats.arrays import Floats
+from otoptic.stats.curve import Rule
+from otoptic.stats.ensembles import counterpart, looks_like_percent
+from otoptic.stats.options import Options
+from otoptic.stats.results import Notes
+from otoptic.stats.study import THIS_DATA, Decision, Rater, Reads, Study, highest
+
+
+def _chosen(areas: Areas, rule: Rule) -> Floats:
+    """One threshold per target; NaN, which calls nothing positive, where a class is absent."""
+    return np.array([c.threshold(rule) if c.defined else np.nan for c in areas.curves.values()])
+
+
+def _applied(rater: Rater, thresholds: Floats | None, decision: Decision) -> Rater:
+    def call(reads: Reads) -> Reads:
+        calls = highest(reads.scores) if thresholds is None else reads.scores >= thresholds
+        return replace(reads, calls=calls)
+
+    by_fold, repeats = (each and call(each) for each in (rater.by_fold, rater.repeats))
+    if thresholds is not None:
+        decision = replace(decision, thresholds=tuple(thresholds.tolist()))
+    return replace(
+        rater, reads=call(rater.reads), by_fold=by_fold, repeats=repeats, decision=decision
+    )
+
+
+def _per_fold(rater: Rater, twin: Rater, validation: Study, rule: Rule) -> Rater | None:
+    """Each fold's model gets the threshold of its own validation cases, if all have some."""
+    if rater.by_fold is None or rater.by_fold.folds is None or twin.by_fold is None:
+        return None
+    folds, position = np.unique(rater.by_fold.folds, return_inverse=True)
+    theirs = twin.by_fold.each_fold()
+    if not theirs.keys() >= set(folds.tolist()):
+        return None
+    chosen = np.array([_chosen(Areas(validation, theirs[f], Options()), rule) for f in folds])
+    by_fold = replace(rater.by_fold, calls=rater.by_fold.scores >= chosen[position])
+    decision = Decision(rule, "validation, per fold", tuple(chosen.mean(axis=0).tolist()))
+    reads = by_fold.per_case(validation.task)
+    return replace(rater, reads=reads, by_fold=by_fold, decision=decision)
+
+
+def _repeats_data(study: Study, rater: Rater, validation: Study, twin: Rater) -> bool:
+    """Whether the validation reads include these very reads, as when one table is given twice."""
+    ours, theirs = rater.reads, twin.reads
+    if study.ids is not None and validation.ids is not None:
+        if not study.ids.gather(ours.cases).is_in(validation.ids.implode()).all():
+            return False
+        return bool(np.isin(ours.scores, theirs.scores).all())
+    return np.array_equal(ours.scores, theirs.scores)
+
+
+def _on_validation(study: Study, rater: Rater, validation: Study, rule: Rule) -> Rater | None:
+    twin = counterpart(rater, validation)
+    if twin is None:
+        return None
+    decided = _per_fold(rater, twin, validation, rule) or _applied(
+        rater, _chosen(Areas(validation, twin.reads, Options()), rule), Decision(rule, "validation")
+    )
+    if np.isnan(decided.decision.thresholds or ()).any():
+        raise InputError(f"no threshold for {rater.name}: the validation cases lack a class")
+    if _repeats_data(study, rater, validation, twin):
+        return replace(decided, decision=replace(decided.decision, chosen_on=THIS_DATA))
+    return decided
+
+
+def _decided(rater: Rater, areas: AreaCache, validation: Study | None, notes: Notes) -> Rater:
+    study, options = areas.study, areas.options
+    rule = options.rule
+    if rater.yes_no or (rule is None and rater.reads.calls is not None):
+        return rater
+    if study.task.kind == "multiclass":
+        return _applied(rater, None, Decision("highest score"))
+    if isinstance(rule, float):
+        if 0 < rule < 1 and looks_like_percent(rater.reads.scores):
+            notes.add(f"{rater.name} has scores up to {rater.reads.scores.max():g}: "
+                      f"is the threshold {rule:g} on that scale?")  # fmt: skip
+        return _applied(rater, np.full(len(study.task.targets), rule), Decision("fixed"))
+    rule = rule or "youden"
+    if validation and (decided := _on_validation(study, rater, validation, rule)):
+        return decided
+    if validation and options.validation and rater.automatic:
+        names = some(each.name for each in validation.raters)
+        raise UsageError(
+            f"--validation has no scores of {rater.name}, only of {names}; give it as NAME=TABLE"
+        )
+    return _applied(rater, _chosen(areas(rater.reads), rule), Decision(rule, THIS_DATA))
+
+
+def decide(areas: AreaCache, validation: Study | None, notes: Notes) -> Study:
+    """Give every rater calls: the table's own, unless a threshold was asked for."""
+    study = areas.study
+    if study.task.kind == "multiclass" and areas.options.rule is not None:
+        raise UsageError(
+            "a threshold needs two classes, since with more the highest score decides; "
+            "--positive CLASS sets one against the rest"
+        )
+    return replace(study, raters=tuple(_decided(r, areas, validation, notes) for r in study.raters))
+
+
+def has_firm_calls(rater: Rater, options: Options) -> bool:
+    """Tests of correctness are not volunteered for a threshold fitted to the same cases."""
+    return rater.decision.chosen_on != THIS_DATA or options.rule is not None

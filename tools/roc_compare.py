@@ -1,0 +1,165 @@
+"""roc-compare: ROC curves, their comparison, and the statistics of a diagnostic study."""
+
+import sys
+from dataclasses import fields
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from otoptic import report as reports
+from otoptic import stats
+from otoptic.errors import UsageError, reporting
+from otoptic.report.figures import plot_format
+from otoptic.report.results import Result
+
+from ._options import Seed
+from ._shell import Command, emit, fail, write
+
+Names = list[str] | None
+COLUMNS, CURVES, READERS = "Columns, if their names are unusual", "Curves", "Ensembles and readers"
+CASES, DECISIONS, REPORT = "Clusters, subgroups and sets", "Thresholds", "Plots and report"
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+def _option(panel: str | None, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+# fmt: off
+def roc_compare(
+    tables: Annotated[Names, typer.Argument(metavar="TABLE...", help="Tables of scores (CSV, TSV, "
+        ".xlsx, JSON Lines; default stdin), run folders, or earlier results (.json) to make "
+        "sections of. NAME=TABLE names a model, and NAME@SET=TABLE its set of cases.")] = None,
+    delong: Annotated[bool, _option(None, None, "DeLong's test of every pair, readers included "
+        "(without it: of the models, unless --bootstrap tests them).", "--delong")] = False,
+    bootstrap: Annotated[int, _option(None, "N", "Intervals and tests from N stratified bootstrap "
+        "replicates.", show_default=False)] = 0,
+    output_format: Annotated[Format | None, _option(None, "FORMAT", "table, json, csv or markdown "
+        "(default: table on a terminal, json in a pipe).", "--format")] = None,
+    seed: Seed = 0,
+    truth: Annotated[str | None, _option(COLUMNS, "COL", "The true class; COL,COL for labels "
+        "that may co-occur.")] = None,
+    score: Annotated[Names, _option(COLUMNS, "COL", "A column of scores; repeatable.")] = None,
+    case: Annotated[str | None, _option(COLUMNS, "COL", "The id that tables join on.")] = None,
+    positive: Annotated[str | None, _option(COLUMNS, "CLASS", "The class that a high score means; "
+        "all others are negative.")] = None,
+    order: Annotated[str | None, _option(COLUMNS, "A,B,C", "The classes from low to high, for "
+        "the MAE.")] = None,
+    reader: Annotated[str | None, _option(COLUMNS, "COL", "Who gave each row's score.")] = None,
+    modality: Annotated[str | None, _option(COLUMNS, "COL", "The condition of each read.")] = None,
+    compare: Annotated[Names, _option(CURVES, "A,B", "Test only A against B, or the curves of A "
+        "among themselves. Each is a name, a glob, models, readers or best:models.")] = None,
+    partial: Annotated[str | None, _option(CURVES, "RANGE", "Partial AUC over specificity "
+        "(0.8,1) or sensitivity (sensitivity:0.9,1).")] = None,
+    unpaired: Annotated[bool, _option(CURVES, None, "The tables hold different cases, even where "
+        "ids are equal.", "--unpaired")] = False,
+    threshold: Annotated[str | None, _option(DECISIONS, "RULE", "youden, topleft or a number "
+        "(default: the table's predictions, else youden).")] = None,
+    validation: Annotated[Names, _option(DECISIONS, "TABLE", "Choose thresholds on this table; "
+        "one for each model (default: a validation set in the tables).")] = None,
+    ensemble: Annotated[Names, _option(READERS, "NAME=A,B", "Add the mean score of some curves, "
+        "named as in --compare; repeatable.")] = None,
+    readers: Annotated[Names, _option(READERS, "GLOB", "The columns or tables that are human "
+        "readers, if their names do not say so.")] = None,
+    panel: Annotated[Names, _option(READERS, "MODEL", "The models to test against the readers "
+        "(default: all).")] = None,
+    cluster: Annotated[str | None, _option(CASES, "COL", "Cases with the same value, such as one "
+        "patient's ears, are correlated (default: a run's group).")] = None,
+    no_cluster: Annotated[bool, _option(CASES, None, "Ignore a run's groups.",
+        "--no-cluster")] = False,
+    by: Annotated[Names, _option(CASES, "COL", "Compare subgroups: sex, or age:18,40,65 with band "
+        "edges; repeatable.")] = None,
+    sets: Annotated[Names, _option(CASES, "NAME", "Report this set; repeatable (default: all but "
+        "train and validation).", "--set")] = None,
+    set_column: Annotated[str | None, _option(CASES, "COL", "Report each value of this column "
+        "apart (default: set).")] = None,
+    plot: Annotated[Path | None, _option(REPORT, "FILE", "ROC plot: .png, .svg or .pdf.")] = None,
+    plot_confusion: Annotated[Path | None, _option(REPORT, "FILE", "Confusion matrices.")] = None,
+    report: Annotated[Path | None, _option(REPORT, "FILE", "Self-contained .html report.")] = None,
+    title: Annotated[str | None, _option(REPORT, "TEXT", "Title of the report or section.")] = None,
+    note: Annotated[Names, _option(REPORT, "TEXT", "A remark under the title; repeatable.")] = None,
+    pictures: Annotated[Names, _option(REPORT, "PATH", "Examples from a folder, a picture or a "
+        "file of records, as PATH or HEADING=PATH; repeatable.")] = None,
+    max_pictures: Annotated[int, _option(REPORT, "N", "Examples taken from each.", min=1,
+        max=500)] = 12,
+) -> None:
+    # fmt: on
+    """Compare models and readers: AUCs, their tests, thresholds, folds and subgroups.
+
+    A table needs a truth and scores; usual column names need no flags. Tables join on the case.
+    """
+    given = dict(locals())
+    _check_usage(tables, [plot, plot_confusion], report)
+    galleries = [reports.choose_pictures(source, max_pictures) for source in pictures or ()]
+    choices = {each.name: given[each.name] for each in fields(stats.Options) if given[each.name]}
+    result = _result(tables or ["-"], choices) | ({"title": title} if title else {})
+    for name, added in (("remarks", note), ("pictures", galleries)):
+        result |= {name: [*result.get(name, ()), *added]} if added else {}
+    _write_files(result, plot, plot_confusion, report)
+    _print(result, output_format or (Format.table if sys.stdout.isatty() else Format.json))
+
+
+def _check_usage(tables: Names, plots: list[Path | None], report: Path | None) -> None:
+    for path in filter(None, plots):
+        plot_format(path)
+    # `--report a.csv b.csv` would otherwise write over a table.
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise UsageError("a report's name must end in .html", report)
+    if not tables and sys.stdin.isatty():
+        raise UsageError("no input: name tables, or pipe one in (see --help)")
+
+
+def _result(inputs: list[str], choices: dict[str, Any]) -> Result:
+    """The analysis of the tables, merged with any earlier results among the inputs."""
+    saved = [reports.read_result(path) if ".json" in path.lower() else None for path in inputs]
+    tables = [path for path, found in zip(inputs, saved, strict=True) if not found]
+    if not tables and choices:
+        flag = next(iter(choices)).replace("_", "-").replace("sets", "set")
+        raise UsageError(f"--{flag} needs a table: a saved result is not analysed again")
+    if tables:
+        saved[saved.index(None)] = stats.compare(*tables, on_error=fail, **choices)
+    results = [result for result in saved if result]
+    return results[0] if len(results) == 1 else reports.merge_results(results)
+
+
+def _write_files(
+    result: Result, roc: Path | None, confusion: Path | None, page: Path | None
+) -> None:
+    if roc:
+        with reporting(roc, fail):
+            reports.plot_roc(result, roc)
+    if confusion:
+        with reporting(confusion, fail):
+            reports.plot_confusion(result, confusion)
+    if page:
+        with reporting(page, fail):
+            reports.write_report(result, page, fail)
+
+
+def _print(result: Result, output_format: Format) -> None:
+    if output_format is Format.json:
+        emit(result)
+        return
+    texts = {"table": reports.to_text, "markdown": reports.to_markdown, "csv": reports.to_csv_text}
+    write(texts[output_format](result).encode(errors="replace"))
+
+
+main = Command(
+    "roc-compare",
+    roc_compare,
+    examples=(
+        "roc-compare a.csv b.csv --delong",
+        "roc-compare ears.csv --cluster patient --bootstrap 2000 --plot roc.pdf",
+        "roc-compare run --by sex --by age:18,40,65 --report report.html",
+        "roc-compare run1 run2 graders.xlsx --ensemble cnn=models --ensemble human=readers",
+        "roc-compare task1.json task2.json --title 'Both tasks' --report report.html",
+    ),
+)
