@@ -72,6 +72,9 @@ def test_a_folder_for_each_class(records, tmp_path):
         (tmp_path / record["label"]).mkdir(exist_ok=True)
         shutil.copy(record["image"], tmp_path / record["label"] / f"{index}.PNG")
     assert [r["truth"] for r in load([tmp_path]).records] == ["bacterial"] * 4 + ["fungal"] * 4
+    table = write_bytes(tmp_path / "t.csv", b"file,diagnosis\n0,a\n1,b\n2,a\n")
+    cohort = load([tmp_path], labels_table=table, where=("diagnosis!=",))
+    assert [record["truth"] for record in cohort.records] == ["a", "a", "b"]
 
 
 def test_copies_join_their_original_even_under_another_patient(records, tmp_path):

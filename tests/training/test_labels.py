@@ -23,6 +23,7 @@ def join(tmp_path):
     [
         "case,label\nclips/p01,x\nclips/p010,y\n",
         "Case,label\nP01,x\n",
+        "image,label\np01.avi,x\n",
         "File Name,label\np01.MP4,x\n",
         "video,label\n..\\clips\\p01.mp4,x\nother/p01.mp4,y\n",
         "video,label\n/data/clips/p01.mp4,x\n/data/clips/p01.mp4,x\n",

@@ -19,11 +19,17 @@ from otoptic.training.duplicates import THUMBNAIL_PX, Fingerprint, fingerprint
 from otoptic.training.groups import PATIENT_COLUMNS, find_groups
 from otoptic.training.labels import attach_labels
 from otoptic.training.preprocess import content_key, holds_region, read_picture
-from otoptic.training.sources import field_names, read_data, select, with_fields_spelled
+from otoptic.training.sources import (
+    LABEL_COLUMNS,
+    field_names,
+    read_data,
+    select,
+    with_fields_spelled,
+    with_folder_labels,
+)
 
 log = logging.getLogger(__name__)
 
-LABEL_COLUMNS = ("label", "class", "diagnosis", "truth")
 MAX_RECORDS = 500_000
 
 _EXTERNAL = "_external"
@@ -98,7 +104,8 @@ def _records(
         raise InputError(f"more than {MAX_RECORDS:,} records, the limit for a run")
     if options.labels_table and records:
         records = attach_labels(records, options.labels_table)
-    return select(with_fields_spelled(records), options.where) if records else []
+    records = with_fields_spelled(with_folder_labels(records))
+    return select(records, options.where) if records else []
 
 
 def _read_files(

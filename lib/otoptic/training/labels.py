@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from otoptic.errors import InputError, Source, reporting, some
@@ -27,8 +27,8 @@ def attach_labels(records: Sequence[Record], table_path: Source) -> list[Record]
     table = read_table(table_path)
     key = table.require("case", *PATH_COLUMNS, "id", "name")
     rows = table.records()
-    index = _index(table, rows, key)
-    matches = [_match(record, index) for record in records]
+    exact, stems = _index(table, rows, key, str), _index(table, rows, key, case_of)
+    matches = [_match(record, exact) or _match(record, stems) or ([], "") for record in records]
     _refuse_ambiguity(table, rows, records, matches)
     used = {row for found, _ in matches for row in found}
     if unused := [row.get(key, "(blank)") for at, row in enumerate(rows) if at not in used]:
@@ -41,12 +41,14 @@ def attach_labels(records: Sequence[Record], table_path: Source) -> list[Record]
     ]
 
 
-def _index(table: Table, rows: Sequence[Record], key: str) -> dict[_Key, list[int]]:
+def _index(
+    table: Table, rows: Sequence[Record], key: str, spell: Callable[[str], str]
+) -> dict[_Key, list[int]]:
     side = table.find("side")
     index = defaultdict(list)
     for at, row in enumerate(rows):
         if key in row:
-            index[_parts(row[key]), _side(row.get(side or ""), table.source)].append(at)
+            index[_parts(spell(row[key])), _side(row.get(side or ""), table.source)].append(at)
     return index
 
 
@@ -70,7 +72,7 @@ def _names(record: Record) -> Iterator[str]:
             yield case_of(record[field])
 
 
-def _match(record: Record, index: dict[_Key, list[int]]) -> tuple[list[int], str]:
+def _match(record: Record, index: dict[_Key, list[int]]) -> tuple[list[int], str] | None:
     """The rows that name the longest end of one of a record's names, and that name."""
     if record.get("side") is None:  # a photograph's side is just one more thing to learn of it
         sides: list[str | None] = [None, "right", "left"]
@@ -83,7 +85,7 @@ def _match(record: Record, index: dict[_Key, list[int]]) -> tuple[list[int], str
             if found := [at for side in sides for at in index.get((parts[-length:], side), [])]:
                 best = (length, found, name)
                 break
-    return best[1:]
+    return best[1:] if best[0] else None
 
 
 def _refuse_ambiguity(

@@ -7,15 +7,19 @@ from pathlib import Path
 from otoptic.errors import OnError, Source, UsageError, reporting, some
 from otoptic.images import IMAGE_SUFFIXES
 from otoptic.inputs import expand_folder, gather
-from otoptic.names import name_key, require_name, value_key
+from otoptic.names import find_name, name_key, require_name, value_key
 from otoptic.records import Record
 from otoptic.regions import REGION_SUFFIXES, is_region, read_regions
 
 log = logging.getLogger(__name__)
 
+LABEL_COLUMNS = ("label", "class", "diagnosis", "truth")
+
+_FOLDER = "_folder"
+
 
 def read_data(inputs: Sequence[Source | Record], on_error: OnError) -> list[Record]:
-    """A record for each picture or ear. In a folder of folders, their names are the `label`."""
+    """A record for each picture or ear."""
     records = []
     for given in gather(inputs, "image", on_error):
         with reporting(given["case"], on_error):
@@ -35,7 +39,21 @@ def _files(given: Record) -> Iterator[Record]:
         return
     for record in expand_folder(given, "image", (*IMAGE_SUFFIXES, *REGION_SUFFIXES)):
         below = Path(record["image"]).relative_to(given["image"]).parts
-        yield {"label": below[0]} | record if len(below) > 1 else record
+        yield record | {_FOLDER: below[0]} if len(below) > 1 else record
+
+
+def with_folder_labels(records: Sequence[Record]) -> list[Record]:
+    """In a folder of folders, their names are the `label`, unless a table has given labels."""
+    filed = [record for record in records if _FOLDER in record]
+    labelled = find_name(field_names(filed), *LABEL_COLUMNS)
+    return [
+        {
+            "label" if name == _FOLDER else name: r[name]
+            for name in r
+            if name != _FOLDER or not labelled
+        }
+        for r in records
+    ]
 
 
 def field_names(records: Sequence[Record]) -> list[str]:
