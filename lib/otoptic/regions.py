@@ -40,7 +40,8 @@ class _Geometry(msgspec.Struct):
 
     spacing: tuple[_Length, _Length, _Length] | None = None
     affine: tuple[_Row, _Row, _Row, _Row] | None = None
-    mirrored: bool = False
+    mirrored: bool = False  # these voxels were flipped
+    mirror: bool = False  # left ears were to be flipped; true of the right ones too
     side: Literal["right", "left"] | None = None
     hu_range: tuple[float, float] | None = None
 
@@ -51,7 +52,7 @@ class Region:
     record: Record  # `case`, `image`, and whatever else is known
     spacing_mm: tuple[float, float, float] | None = None  # None for a bare array
     affine: np.ndarray | None = None
-    mirrored: bool = False
+    mirrored: bool = False  # from a set in which every ear looks like a right one
     side: str | None = None
     hu_range: tuple[float, float] | None = None  # of the whole scan
 
@@ -117,7 +118,8 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
     except msgspec.DecodeError as error:
         raise InputError(f"the region's record is wrong: {error}", record["image"]) from error
     affine = None if known.affine is None else np.array(known.affine)
-    return Region(voxels, record, known.spacing, affine, known.mirrored, known.side, known.hu_range)
+    mirrored = known.mirrored or known.mirror
+    return Region(voxels, record, known.spacing, affine, mirrored, known.side, known.hu_range)
 
 
 def side_named(text: object) -> str:
@@ -184,7 +186,7 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
         image: Any = nibabel.load(path, mmap=False)
         if not (image.header["sform_code"] or image.header["qform_code"]):
             raise InputError("the header has no orientation, so left and right are unknown", path)
-        if len(image.shape) < 3 or math.prod(image.shape[3:]) != 1:
+        if len(image.shape) < 3 or min(image.shape) < 1 or math.prod(image.shape[3:]) != 1:
             raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
         unit_mm = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
         affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
@@ -193,13 +195,25 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
     return image, affine
 
 
+def nifti_slabs(image: Any, path: Source) -> Iterator[np.ndarray]:
+    """An open image's scaled voxels, a few slices at a time."""
+    from nibabel import arrayproxy, openers
+
+    data = image.dataobj
+    with parsing("NIfTI", path), openers.ImageOpener(str(path)) as file:
+        layout = (image.shape[:3], data.dtype, data.offset, data.slope, data.inter)
+        voxels = arrayproxy.ArrayProxy(file.fobj, layout, mmap=False)
+        for first in range(0, image.shape[2], 16):
+            yield voxels[:, :, first : first + 16]
+        file.read(1)  # gzip checks its checksum only on reaching the end
+
+
 def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
     from nibabel import orientations
 
     image, affine = open_nifti(path)
     _check_layout(image.shape[:3], image.get_data_dtype(), path)
-    with parsing("NIfTI", path):
-        voxels = np.asarray(image.dataobj).reshape(image.shape[:3])
+    voxels = np.concatenate(list(nifti_slabs(image, path)), axis=2)
     stored = orientations.io_orientation(image.affine)
     mirrored = image.header["intent_name"] == b"mirrored"
     if reorient:
@@ -218,7 +232,7 @@ def array_bytes(voxels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def nifti_bytes(volume: np.ndarray, affine: np.ndarray, mirrored: bool = False) -> bytes:
+def _nifti_bytes(volume: np.ndarray, affine: np.ndarray, mirrored: bool = False) -> bytes:
     import nibabel
 
     image = nibabel.Nifti1Image(volume, LPS_TO_RAS @ affine)
@@ -233,20 +247,25 @@ def _compressed_for(path: Source, content: bytes) -> bytes:
     return gzip.compress(content, 1, mtime=0) if str(path).lower().endswith(".gz") else content
 
 
+def region_bytes(name: Source, voxels: np.ndarray, record: Record) -> bytes:
+    """One ear in the format that a file name, or just its suffix, asks for."""
+    if str(name).endswith(".npy"):
+        return array_bytes(voxels)
+    return _compressed_for(
+        name, _nifti_bytes(voxels, np.array(record["affine"]), record["mirrored"])
+    )
+
+
 def write_nifti(path: Source, volume: np.ndarray, affine: np.ndarray) -> Path:
     """Write a volume that has a region's axes, so that a viewer lays it over the scan."""
-    return write_bytes(path, _compressed_for(path, nifti_bytes(volume, affine)))
+    return write_bytes(path, _compressed_for(path, _nifti_bytes(volume, affine)))
 
 
 def write_region(path: Source, voxels: np.ndarray, record: Record) -> Record:
     """Write one ear as `.npy` or NIfTI with its record beside it, and return that record."""
     record = record | {"image": str(Path(path).absolute())}
-    if Path(path).suffix == ".npy":
-        content = array_bytes(voxels)
-    else:
-        content = nifti_bytes(voxels, np.array(record["affine"]), record["mirrored"])
     # Both are complete before either appears, and the voxels never appear without their record.
     with write_whole(path) as partial, write_whole(record_path(path)) as beside:
-        partial.write_bytes(_compressed_for(path, content))
+        partial.write_bytes(region_bytes(path, voxels, record))
         beside.write_bytes(to_json(record | {"format_version": FORMAT_VERSION}))
     return record

@@ -1,0 +1,87 @@
+"""From a DICOM export's files to its series, and from a series to a scan."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from otoptic.ct.dicom_headers import Encoding, Frame, read_frames
+from otoptic.ct.dicom_pixels import frame_reader
+from otoptic.ct.exports import Member
+from otoptic.ct.scan import Scan, check_voxels, standardised
+from otoptic.ct.series import Series, group_series
+from otoptic.errors import InputError, Source, some
+from otoptic.parallel import ordered_map
+
+log = logging.getLogger(__name__)
+
+
+def find_series(members: Sequence[Member], source: Source) -> list[Series]:
+    frames, damaged = [], []
+    for member in members:
+        try:
+            frames += read_frames(member)
+        except PermissionError:
+            raise
+        except Exception:  # pydicom meets damage with errors of any class, which may quote a name
+            damaged.append(member.name)
+    if not frames:
+        cause = f"damaged: {some(damaged)}" if damaged else "expected DICOM, a zip, NIfTI or NRRD"
+        raise InputError(f"no DICOM images ({cause})")
+    _report(damaged, source)
+    return group_series(frames)
+
+
+def load_series(series: Series, source: Source, threads: int | None = None) -> Scan:
+    """Decode a series. A slice that cannot be read is left out, like one that is missing."""
+    places = series.places
+    check_voxels((len(places), *series.stack.shape))
+    hu = np.empty((len(places), *series.stack.shape), np.int16)
+    read: dict[int, Frame] = {}
+    damaged = []
+    for copy in range(max(map(len, places))):
+        wanted = {k: at[copy] for k, at in enumerate(places) if k not in read and copy < len(at)}
+        failed = _decode(wanted, hu, threads)
+        read |= {k: frame for k, frame in wanted.items() if k not in failed}
+        damaged += [wanted[k].encoding.member.name for k in sorted(failed)]
+    if len(read) < max(2, len(places) / 2):
+        raise InputError(f"the pixels are damaged in {some(dict.fromkeys(damaged))}")
+    _report(list(dict.fromkeys(damaged)), source)
+    kept = sorted(read)
+    for target, k in enumerate(kept):
+        if target != k:
+            hu[target] = hu[k]
+    first = read[kept[0]]
+    across, down = np.reshape(np.array(first.directions), (2, 3))
+    row_mm, column_mm = np.array(first.pixel_mm)
+    origins = np.array([read[k].origin_mm for k in kept])
+    scan = Scan(hu[: len(kept)], origins, down * row_mm, across * column_mm, series.thickness_mm)
+    return standardised(scan)
+
+
+def _decode(frames: dict[int, Frame], hu: np.ndarray, threads: int | None) -> set[int]:
+    """Fill `hu` at the frames' indices, reading each file once. Returns the indices that failed."""
+    by_file: dict[Encoding, list[int]] = defaultdict(list)
+    for k, frame in frames.items():
+        by_file[frame.encoding].append(k)
+
+    def decode_file(encoding: Encoding) -> list[int]:
+        remaining = by_file[encoding]
+        try:
+            reader = frame_reader(encoding, hu.shape[1:])
+            while remaining:
+                hu[remaining[-1]] = reader(frames[remaining[-1]])
+                remaining.pop()
+        except (InputError, MemoryError):
+            raise
+        except Exception:  # each codec has errors of its own
+            log.debug("%s cannot be decoded", encoding.member.name, exc_info=True)
+        return remaining
+
+    return {k for failed in ordered_map(decode_file, by_file, threads) for k in failed}
+
+
+def _report(damaged: Sequence[str], source: Source) -> None:
+    if damaged:
+        log.warning("%s: left out as damaged: %s", source, some(damaged))

@@ -1,0 +1,152 @@
+"""One scan to its regions: read, locate, cut."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from otoptic.ct import locator
+from otoptic.ct.crop import Box, corners_mm, resample
+from otoptic.ct.ears import Ear
+from otoptic.ct.landmarks import read_landmarks
+from otoptic.ct.reading import read_scans
+from otoptic.ct.scan import Scan
+from otoptic.errors import InputError, Source, UsageError, reporting
+from otoptic.names import find_name
+from otoptic.records import Record, case_of
+from otoptic.regions import SIDES, side_named
+
+log = logging.getLogger(__name__)
+
+Locate = Callable[[Scan, Record], dict[str, Ear]]
+
+NO_SIDE = "unknown"  # where an ear goes, among those found, if it has no side
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Which ears to cut and how. At most one of the last three replaces the built-in locator."""
+
+    side: str | None = None  # None for both
+    series: str | None = None
+    box: Box = Box()  # noqa: RUF009 - frozen
+    center_mm: tuple[float, ...] | None = None
+    landmarks: Source | None = None
+    weights: Source | None = None
+
+    def __post_init__(self) -> None:
+        if self.side not in (None, *SIDES):
+            raise UsageError(f"the side must be left or right, not '{self.side}'")
+        if [self.center_mm, self.landmarks, self.weights].count(None) < 2:
+            raise UsageError("give only one of --center, --landmarks and --weights")
+        if self.center_mm and self.box.mirror and not self.side:
+            raise UsageError("--mirror with --center needs --side")
+
+    def locator(self) -> Locate:
+        if self.center_mm:
+            by_hand = Ear(self.side, {"hsc": np.array(self.center_mm, float)})
+            return lambda scan, record: {self.side or NO_SIDE: by_hand}
+        if self.landmarks:
+            table = read_landmarks(self.landmarks)
+            return lambda scan, record: table.ears(record)
+        if self.weights:
+            from otoptic.ct.yolo import Detector
+
+            detector = Detector(self.weights)
+            return lambda scan, record: detector.find_ears(scan)
+        return lambda scan, record: locator.find_ears(scan)
+
+    def sides(self, record: Record) -> list[str]:
+        """The ears wanted of a record, which may name a side of its own."""
+        if self.center_mm:
+            return [self.side or NO_SIDE]
+        named = record.get(find_name(record, "side", "laterality") or "")
+        both = named is None or str(named).lower() in ("both", "bilateral")
+        return [s for s in (SIDES if both else [side_named(named)]) if self.side in (None, s)]
+
+
+@dataclass(frozen=True)
+class Located:
+    scan: Scan
+    series: str | None
+    ears: dict[str, Ear]  # all that the scan shows
+    wanted: list[str]  # the sides to take from it
+
+
+def locate_ears(
+    record: Record,
+    sides: Sequence[str],
+    settings: Settings,
+    locate: Locate,
+    threads: int | None = None,
+) -> Iterator[Located]:
+    """Try a scan's best series until all the sides are found. A side that is not is an error."""
+    missing, seen = list(sides), set()
+    series = settings.series or record.get("series")
+    with closing(read_scans(record["scan"], series, threads)) as scans:
+        for name, scan in scans:
+            ears = locate(scan, record)
+            seen |= set(ears)
+            if wanted := [side for side in missing if side in ears]:
+                yield Located(scan, name, ears, wanted)
+            missing = [side for side in missing if side not in ears]
+            if not missing:
+                return
+    if not seen:
+        raise InputError("no ear found; if the scan shows one, give its place with --center")
+    (other,) = seen
+    raise InputError(f"no {missing[0]} ear found, only the {other} one (--side {other})")
+
+
+def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarray, Record]:
+    """An ear's voxels, and the record that describes them."""
+    scan, ear = located.scan, located.ears[side]
+    center_mm = ear.center_mm if ear.confidence is None else ear.center_mm.round(2)
+    mirrored = box.mirror and side == "left"
+    affine = box.affine(center_mm, mirrored)
+    voxels, padded = resample(scan, affine, box.size)
+    if padded and resample(scan, Box((1, 1, 1)).affine(center_mm), (1, 1, 1))[1]:
+        low, high = (np.round(f(scan.corners_mm(), axis=0)).tolist() for f in (np.min, np.max))
+        raise InputError(f"{center_mm.tolist()} is outside the scan, {low} to {high} in LPS mm")
+    case = record["case"]
+    if ear.side and not case.endswith(f":{side}"):
+        case = f"{case}:{side}"
+    if padded:
+        log.warning("%s: %.2g%% of the region is off the scan, padded with air", case, 100 * padded)
+    if gap_mm := scan.gap_mm(corners_mm(affine, box.size)):
+        log.warning("%s: slices are missing; a gap of %.3g mm crosses the region", case, gap_mm)
+    spelled = find_name(record, "side")  # a table's `Side` gives way to ours
+    return voxels, {name: value for name, value in record.items() if name != spelled} | {
+        "case": case,
+        "side": ear.side,
+        "series": located.series,
+        "spacing": list(box.spacing_mm),
+        "affine": (affine.round(6) + 0).tolist(),
+        "mirrored": mirrored,
+        "mirror": box.mirror,
+        "hu_range": scan.hu_range,
+        "confidence": ear.confidence and round(ear.confidence, 3),
+        "landmarks": {name: at.round(2).tolist() for name, at in ear.landmarks_mm.items()},
+        "slice_mm": round(scan.slice_mm(center_mm), 3),
+        "padded": round(padded, 6),
+        "gap_mm": round(gap_mm, 2),
+    }
+
+
+def cut_regions(
+    scan: Source | Record, settings: Settings | None = None
+) -> list[tuple[np.ndarray, Record]]:
+    """Each wanted ear's int16 voxels and record, the right one first. A missing ear is an error."""
+    settings = settings or Settings()
+    record = scan if isinstance(scan, dict) else {"case": case_of(scan), "scan": str(scan)}
+    locate = settings.locator()
+    with reporting(record["scan"]):
+        sides = settings.sides(record)
+        regions = {
+            side: cut(located, side, record, settings.box)
+            for located in locate_ears(record, sides, settings, locate)
+            for side in located.wanted
+        }
+    return [regions[side] for side in sides]

@@ -1,0 +1,73 @@
+"""Landmarks that the user gives in a table."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from otoptic.ct.ears import LANDMARKS, Ear, one_head, side_of
+from otoptic.errors import InputError, Source
+from otoptic.records import Record
+from otoptic.regions import side_named
+
+
+@dataclass(frozen=True)
+class LandmarkTable:
+    source: Path
+    by_scan: dict[str, dict[str, Ear]]  # by the scan's name as the table spells it, then by side
+
+    def ears(self, record: Record) -> dict[str, Ear]:
+        """A scan's ears. The table may name it by its path, its case or its file name."""
+        scan = Path(record["scan"])
+        spellings = {name: name.replace("\\", "/").rstrip("/") for name in self.by_scan}
+        for same in (
+            lambda text: (self.source.parent / text).resolve() == scan.resolve(),
+            lambda text: text == record["case"],
+            lambda text: text in (scan.name, Path(record["case"]).name),
+        ):
+            for name, text in spellings.items():
+                if same(text):
+                    return self.by_scan[name]
+        raise InputError(f"has no row in {self.source}")
+
+
+def read_landmarks(path: Source) -> LandmarkTable:
+    """Read the columns scan, side, landmark, x, y and z: one point a row, in LPS millimetres."""
+    from otoptic.tables import read_table
+
+    table = read_table(path)
+    names = [table.require(*usual) for usual in (("scan", "case"), ("side", "ear"), ("landmark",))]
+    points = np.column_stack([table.numbers(table.require(a, f"{a}_mm")) for a in "xyz"])
+    found: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
+    for row, cells, point in zip(table.rows, table.frame[names].rows(), points, strict=True):
+        try:
+            _add(found, cells, point)
+        except InputError as error:
+            raise InputError(f"row {row}: {error.cause}", path) from None
+    by_scan: dict[str, dict[str, Ear]] = defaultdict(dict)
+    for (scan, side), landmarks in found.items():
+        by_scan[scan][side] = Ear(side, landmarks)
+        if cause := _fault(by_scan[scan], side):
+            raise InputError(f"'{scan}': {cause}", path)
+    return LandmarkTable(Path(path), dict(by_scan))
+
+
+def _add(found: dict, cells: tuple[str, ...], point: np.ndarray) -> None:
+    scan, side, landmark = cells
+    if None in cells or np.isnan(point).any():
+        raise InputError("a cell is empty")
+    if (name := landmark.lower()) not in LANDMARKS:
+        raise InputError(f"the landmark must be hsc or iac, not '{landmark}'")
+    if not np.array_equal(found[scan, side_named(side)].setdefault(name, point), point):
+        raise InputError(f"a second, different {name} for this ear")
+
+
+def _fault(ears: dict[str, Ear], side: str) -> str | None:
+    points = ears[side].landmarks_mm
+    if "hsc" not in points:
+        return f"the {side} ear has no hsc"
+    swapped = "iac" in points and side_of(points["hsc"], points["iac"]) != side
+    if swapped or len(one_head(list(ears.values()))) < len(ears):
+        return "the points do not fit their sides; x grows to the patient's left (LPS, not RAS)"
+    return None

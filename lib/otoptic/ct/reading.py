@@ -1,0 +1,71 @@
+"""Opening a scan in any of its formats."""
+
+import logging
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+
+from otoptic.ct.exports import open_export
+from otoptic.ct.scan import Scan
+from otoptic.ct.volume_files import is_volume_file, read_volume_file
+from otoptic.errors import InputError, Source, reporting
+from otoptic.records import Record
+
+log = logging.getLogger(__name__)
+
+
+def read_scan(path: Source, series: str | int | None = None) -> Scan:
+    """Read a DICOM folder, DICOMDIR, zip or multi-frame file, or a NIfTI or NRRD file.
+
+    Of several series, the thinnest original axial one is taken unless `series` names another.
+    """
+    with reporting(path), closing(read_scans(path, series)) as scans:
+        _, scan = next(scans)
+    return scan
+
+
+def read_scans(
+    path: Source, series: str | int | None = None, threads: int | None = None
+) -> Generator[tuple[str | None, Scan], None, None]:
+    """The best series and its name; then, only if asked for, others that are as good."""
+    if is_volume_file(Path(path)):
+        yield None, _in_hounsfield_units(read_volume_file(Path(path)))
+        return
+    from otoptic.ct.dicom import find_series, load_series
+    from otoptic.ct.series import choose
+
+    with open_export(Path(path)) as members:
+        found = find_series(members, path)
+        for chosen in choose(found, None if series is None else str(series)):
+            if len(found) > 1:
+                log.info("%s: using %s, one of %d (see --list)", path, chosen, len(found))
+            yield chosen.name, _in_hounsfield_units(load_series(chosen, path, threads))
+
+
+def list_series(path: Source) -> list[Record]:
+    """What an export holds. `chosen` marks the series that is read by default."""
+    with reporting(path):
+        if is_volume_file(Path(path)):
+            slices, *size = read_volume_file(Path(path)).hu.shape
+            return [{"series": None, "slices": slices, "size": size, "chosen": True}]
+        from otoptic.ct.dicom import find_series
+        from otoptic.ct.series import choose
+
+        with open_export(Path(path)) as members:
+            found = find_series(members, path)
+    try:
+        default = choose(found)[0]
+    except InputError:
+        default = None
+    return [series.describe() | {"chosen": series is default} for series in found]
+
+
+def _in_hounsfield_units(scan: Scan) -> Scan:
+    """Refuse MRI, and CT that lost its intercept: NIfTI and NRRD do not name a modality."""
+    sample = scan.hu[::2, ::8, ::8]
+    if sample.min() > -200:
+        soft, shifted = (((sample > low) & (sample < low + 120)).mean() for low in (0, 1000))
+        if soft < 0.2 or shifted > 0.1 or sample.min() == 0:
+            values = f"{scan.hu.min()} to {scan.hu.max()}"
+            raise InputError(f"not CT in Hounsfield units: values run from {values}, with no air")
+    return scan
