@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Method, bin_ranges, parse_bins
+from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Method, parse_bins
 from otoptic.report.figures import plot_format
 
 from ._shell import Command, emit, fail, track
@@ -36,7 +36,7 @@ def oto_score(
     ] = ",".join(map(str, PAPER_BINS)),
 ) -> None:
     """Print a record for each frame, with its sharpness from 0 to 1, glare, and if it is usable."""
-    ranges = bin_ranges(parse_bins(bins))
+    edges = parse_bins(bins)
     if plot:
         plot_format(plot)
     from otoptic.otoscopy import score
@@ -45,7 +45,7 @@ def oto_score(
     if plot:
         from otoptic.otoscopy import plotted
 
-        records = plotted(records, plot, ranges, alpha_radius)
+        records = plotted(records, plot, edges, alpha_radius)
     for record in track(records, "frames"):
         emit(record)
 

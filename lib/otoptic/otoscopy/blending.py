@@ -9,7 +9,7 @@ import numpy as np
 
 from otoptic.otoscopy.adjustment import Poses
 from otoptic.otoscopy.clips import fitted_size
-from otoptic.otoscopy.exposure import consensus, fit_exposure, matching_gain
+from otoptic.otoscopy.exposure import fit_lighting
 from otoptic.otoscopy.field import Field
 from otoptic.otoscopy.layers import Layer, lay_out, shift
 from otoptic.otoscopy.seams import choose, merit
@@ -39,15 +39,17 @@ class Plan:
 
 def plan_composite(poses: Poses, field: Field) -> Plan:
     layers, shape = lay_out(poses, field)
-    exposure = fit_exposure(layers, shape)
-    agreed = consensus(layers, exposure, shape)
-    shares = choose({layer: merit(layer, exposure, agreed) for layer in layers}, shape)
+    lighting = fit_lighting(layers, shape)
+    merits = {layer: merit(layer, lighting.evened(layer), lighting.agreed) for layer in layers}
+    choice = choose(merits, lambda layer: lighting.gain(layer) * layer.colour, shape)
+    if choice.misfits:
+        layers = [layer for layer in layers if layer not in choice.misfits]
+        lighting = fit_lighting(layers, shape)
     depth = np.full(shape, -1, np.float32)
     patches = {}
-    for layer, share in shares.items():
-        np.maximum(depth[layer.box], layer.depth, out=depth[layer.box])
-        factor = share[..., None] * matching_gain(layer, exposure, agreed)
-        patches[layer.view.index] = Patch(layer, factor)
+    for layer, share in choice.shares.items():
+        np.maximum(depth[layer.box], layer.depth, out=depth[layer.box], where=share > 0.2)
+        patches[layer.view.index] = Patch(layer, share[..., None] * lighting.gain(layer))
     return Plan(field, {layer.view.index: layer.pose for layer in layers}, patches, depth)
 
 
@@ -89,8 +91,8 @@ class Painting:
         """The tiles that a patch touches, each with the map from the composite to the tile."""
         zoom, origin = from_box[0, 0], from_box[:2, 2]
         for top, left in product(*(range(0, side, _TILE_PX) for side in self.total.shape[:2])):
-            span = (np.array([[left, top]]) + [[0], [_TILE_PX]] - origin) / zoom
-            (x0, y0), (x1, y1) = np.maximum(np.floor(span).astype(int) + [[0], [2]], 0)
+            corner = ((left, top) - origin) / zoom
+            (x0, y0), (x1, y1) = np.maximum([corner, corner + _TILE_PX / zoom + 2], 0).astype(int)
             if factor[y0:y1, x0:x1].any():
                 yield self.total[top : top + _TILE_PX, left : left + _TILE_PX], shift((-left, -top))
 

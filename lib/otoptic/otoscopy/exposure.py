@@ -10,13 +10,13 @@ from otoptic.otoscopy.layers import Layer
 from otoptic.otoscopy.views import masked_blur
 
 _SAMPLES = 1500
-_MAX_FALLOFF = 0.7  # in log brightness from centre to rim; beyond it a gain only lifts noise
+_MAX_FALLOFF = 0.5  # in log brightness from centre to rim; beyond it a gain only lifts noise
 _PULL_TO_NO_GAIN = 0.5
 _LIGHT_SIGMA_PX = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class _Exposure:
     """Log brightness is the tissue's, plus a layer's offset, less falloff times `off_centre`."""
 
     offsets: dict[Layer, np.ndarray]  # for red, green and blue
@@ -26,11 +26,35 @@ class Exposure:
         lift = np.exp(np.float32(self.falloff) * (np.minimum(layer.off_centre, 1) - 0.4))
         return cv2.merge([lift * np.float32(gain) for gain in np.exp(-self.offsets[layer])])
 
+
+@dataclass(frozen=True, eq=False)
+class Lighting:
+    exposure: _Exposure
+    agreed: np.ndarray  # the mean colour of each spot over all the layers
+
     def evened(self, layer: Layer) -> np.ndarray:
-        return self.gain(layer) * layer.colour
+        return self.exposure.gain(layer) * layer.colour
+
+    def gain(self, layer: Layer) -> np.ndarray:
+        """A smooth gain for each channel that lights the layer as all the layers agree to."""
+        colours = self.agreed[layer.box], self.evened(layer)
+        wanted, got = (masked_blur(rgb, layer.weight, _LIGHT_SIGMA_PX) for rgb in colours)
+        gain = np.clip((wanted + 4) / (got + 4), 0.7, 1.4) * self.exposure.gain(layer)
+        # What is burnt out is brighter than it shows: dimming it would paint it grey.
+        burnt = np.clip((layer.colour.min(axis=2) - np.float32(215)) / 40, 0, 1)
+        return gain + cv2.GaussianBlur(burnt, (0, 0), 1)[..., None] * np.maximum(1 - gain, 0)
 
 
-def fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> Exposure:
+def fit_lighting(layers: Sequence[Layer], shape: tuple[int, int]) -> Lighting:
+    exposure = _fit_exposure(layers, shape)
+    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    for layer in layers:
+        total[layer.box] += exposure.gain(layer) * layer.colour * cv2.merge([layer.weight] * 3)
+        weights[layer.box] += layer.weight
+    return Lighting(exposure, total / (weights[..., None] + 1e-12))
+
+
+def _fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> _Exposure:
     """Least squares over a grid of spots, each of which several layers see."""
     seen, values = _samples(layers, shape)
     shares = seen / np.maximum(seen.sum(axis=0), 1)
@@ -48,7 +72,7 @@ def fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> Exposure:
     held = normal + np.diag(_PULL_TO_NO_GAIN * seen.sum(axis=1))
     colour_offsets = np.linalg.solve(held, centred(values[:3] + falloff * values[3]).sum(axis=2).T)
     colour_offsets -= np.median(colour_offsets, axis=0)
-    return Exposure(dict(zip(layers, np.clip(colour_offsets, -1, 1), strict=True)), falloff)
+    return _Exposure(dict(zip(layers, np.clip(colour_offsets, -1, 1), strict=True)), falloff)
 
 
 def _samples(layers: Sequence[Layer], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -65,24 +89,3 @@ def _samples(layers: Sequence[Layer], shape: tuple[int, int]) -> tuple[np.ndarra
         seen[number, within] = unclipped & (layer.clean[at] > 0.99) & (layer.depth[at] > 0.05)
         values[:, number, within] = np.c_[np.log(colour + 2.0), layer.off_centre[at]].T
     return seen, values
-
-
-def consensus(layers: Sequence[Layer], exposure: Exposure, shape: tuple[int, int]) -> np.ndarray:
-    """The mean colour of each spot over all the layers."""
-    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
-    for layer in layers:
-        weight = layer.weight
-        total[layer.box] += exposure.evened(layer) * cv2.merge([weight] * 3)
-        weights[layer.box] += weight
-    return total / (weights[..., None] + 1e-12)
-
-
-def matching_gain(layer: Layer, exposure: Exposure, agreed: np.ndarray) -> np.ndarray:
-    """A smooth gain for each channel that lights the layer as all the layers agree to."""
-    evened, weight = exposure.evened(layer), layer.weight
-    wanted, got = (masked_blur(c, weight, _LIGHT_SIGMA_PX) for c in (agreed[layer.box], evened))
-    gain = np.clip((wanted + 4) / (got + 4), 0.7, 1.4) * exposure.gain(layer)
-    # What is burnt out is brighter than it shows: dimming it would paint it grey.
-    burnt = np.clip((layer.colour.min(axis=2) - np.float32(215)) / 40, 0, 1)
-    burnt = cv2.GaussianBlur(burnt, (0, 0), 1)[..., None]
-    return gain + burnt * np.maximum(1 - gain, 0)

@@ -86,8 +86,8 @@ def _lit_area(brightness: np.ndarray, detail: np.ndarray) -> np.ndarray:
     surround = sorted(corners)[1] if min(corners) > _BLACK_SURROUND else min(corners)
     tissue = float(np.median(brightness[brightness >= brightness.mean(dtype=float) - 1e-3]))
     bright = brightness > surround + 0.25 * (tissue - surround)
-    if surround > _BLACK_SURROUND:  # wax may be darker than a lit speculum, but it has texture
-        bright |= cv2.blur(detail, (15, 15)) > 2.5
+    if surround > _BLACK_SURROUND:  # a lit speculum: what is darker, or has texture, may be wax
+        bright |= (brightness < 0.75 * min(corners)) | (cv2.blur(detail, (15, 15)) > 2.5)
     bright = opened(bright.view(np.uint8), min(bright.shape) // 20)  # captions go
     outlines = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     if not outlines or surround > 0.6 * tissue:

@@ -1,6 +1,7 @@
 """Laying views on a common, coarse canvas, where exposure and seams are worked out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -30,7 +31,7 @@ class Layer:
     clean: np.ndarray
     detail: np.ndarray
 
-    @property
+    @cached_property
     def weight(self) -> np.ndarray:
         """How far to trust each pixel's colour: not at the rim, and hardly on a reflection."""
         return np.clip(self.depth + 0.01, 0, 0.3) * (self.clean + 1e-3)

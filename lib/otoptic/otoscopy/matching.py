@@ -98,10 +98,12 @@ def _as_a_whole(a: View, b: View, guess: np.ndarray) -> Link | None:
     except cv2.error:  # its way to say that the views are unrelated
         return None
     a_to_b = FROM_COARSE @ np.vstack([fit, (0, 0, 1)]) @ np.linalg.inv(FROM_COARSE)
-    if not (correlation > _MIN_WHOLE_CORRELATION and is_plausible(a_to_b, _MAX_ZOOM, _MAX_STRETCH)):
+    if not is_plausible(a_to_b, _MAX_ZOOM, _MAX_STRETCH):
         return None
     points = a.points[_on_tissue(b, moved(a_to_b, a.points))]
-    enough = len(points) >= max(_MIN_POINTS, 0.3 * len(a.points))
+    # A small overlap correlates by chance more easily.
+    needed = _MIN_WHOLE_CORRELATION + 0.5 * max(0, 0.75 - len(points) / len(a.points))
+    enough = correlation > needed and len(points) >= max(_MIN_POINTS, 0.3 * len(a.points))
     return Link(a, b, a_to_b, points, _TOLERANCE_PX) if enough else None
 
 

@@ -16,9 +16,10 @@ class Method(StrEnum):
 
 def parse_bins(text: str) -> tuple[float, ...]:
     try:
-        return tuple(float(edge) for edge in text.split(","))
+        edges = tuple(float(edge) for edge in text.split(","))
     except ValueError:
         raise UsageError(f"bins are numbers such as 0.8,0.5, not '{text}'") from None
+    return tuple(low for low, _ in bin_ranges(edges))
 
 
 def bin_ranges(edges: tuple[float, ...]) -> list[tuple[float, float]]:

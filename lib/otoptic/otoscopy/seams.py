@@ -1,63 +1,160 @@
-"""Choosing which layer shows each spot: the sharpest one without glare, with few seams."""
+"""Choosing which layer shows each spot: the sharpest without glare, joined where no seam shows.
+
+The ear canal is a tube, so its wall slides against the eardrum as the scope moves. Averaging would
+turn that parallax into ghosts. Here each spot comes from one frame, and a piece of another frame
+is let in only if the two agree along its edge.
+"""
 
 import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.exposure import Exposure
+from otoptic.otoscopy.field import dilated
 from otoptic.otoscopy.layers import Layer
 
 # Merit is in units of log contrast.
-_UNSEEN = -10.0
+_UNSEEN = -12.0
 _REFLECTION_COST = 3.0
 _SEAM_COST = 0.35  # what a layer must beat the one below by
-_MIN_GAIN = 0.004  # summed over a layer's pixels, as a share of their number
+_MIN_GAIN = 0.004  # summed over a piece, as a share of the layer's pixels
+_WORTH_A_SEARCH = 0.04  # new tissue, as a share of the layer's pixels
+_MAX_SACRIFICE = 1.3  # of merit, for a better seam
+_MIN_OVERLAP = 0.2
+_VISIBLE_STEP = 0.13  # as a share of the brightness
+_MAX_VISIBLE_SHARE = 0.15  # of a seam's length
 _SEAM_SIGMA_PX = 1.5
 
 
-def merit(layer: Layer, exposure: Exposure, agreed: np.ndarray) -> np.ndarray:
-    """How well a layer shows each spot."""
-    ours, usual = (
-        cv2.cvtColor(c, cv2.COLOR_RGB2GRAY) for c in (exposure.evened(layer), agreed[layer.box])
-    )
+@dataclass(frozen=True)
+class Choice:
+    shares: dict[Layer, np.ndarray]  # each chosen layer's share of every pixel in its box
+    misfits: set[Layer]  # those that contradict the chosen ones
+
+
+def merit(layer: Layer, evened: np.ndarray, agreed: np.ndarray) -> np.ndarray:
+    """How well a layer shows each spot, given its colours and those that all layers agree on."""
+    ours, usual = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in (evened, agreed[layer.box]))
     # A reflection too faint to burn out still shows as brighter than the other views.
     sheen = np.clip(4 * (ours - usual) / (usual + 20) - 0.5, 0, 1)
-    spoilt = 0.6 * (1 - layer.clean) * (layer.depth > 0.03) + 0.4 * sheen
-    spoilt = cv2.GaussianBlur(cv2.dilate(spoilt, np.ones((5, 5), np.uint8)), (0, 0), 1.5)
-    central = 4 * np.minimum(layer.depth, 0.25)
+    spoilt = (0.6 * (1 - layer.clean) + 0.4 * sheen) * (layer.depth > 0.03)
+    spoilt = cv2.GaussianBlur(dilated(spoilt, 2), (0, 0), 1.5)
+    central = 4 * np.minimum(layer.depth, 0.35)
     total = layer.view.sharpness + layer.detail + central - _REFLECTION_COST * spoilt
-    return np.where(layer.depth > 0, total + 3, np.float32(_UNSEEN))
+    return np.where(layer.depth > 0, np.maximum(total, -9) + 3, np.float32(_UNSEEN))
 
 
-def choose(merits: dict[Layer, np.ndarray], shape: tuple[int, int]) -> dict[Layer, np.ndarray]:
-    """Each chosen layer's share of every pixel in its box; the first chosen comes first.
+class _Quilt:
+    """The pieces chosen so far."""
 
-    Layers are added greedily while they improve enough on those already there. A layer's gain
-    can only fall, so stale gains are refreshed only at the top of the heap.
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.merit = np.full(shape, _UNSEEN, np.float32)
+        self.owner = np.full(shape, -1, np.int32)
+        self.colour = np.zeros((*shape, 3), np.float32)
+        self.depth = np.zeros(shape, np.float32)
+
+    def overlap(self, layer: Layer) -> float:
+        return float((self.owner[layer.box][layer.depth > 0] >= 0).mean())
+
+    def clashes(self, layer: Layer, colour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the layer differs visibly from the quilt, and where the two can be compared."""
+        below = self.colour[layer.box]
+        step, level = (m.mean(axis=2) for m in (np.abs(colour - below), colour + below))
+        both = (self.depth[layer.box] > 0) & (layer.depth > 0)
+        return step > _VISIBLE_STEP * (level / 2 + 30), both
+
+    def fitting_pieces(self, layer: Layer, colour: np.ndarray, lead: np.ndarray) -> np.ndarray:
+        """The mask of the connected pieces that are worth a seam and would not show one."""
+        mask = self._seamless(layer, colour, (lead > 0).view(np.uint8), lead)
+        unseen = (layer.depth > 0) & (self.owner[layer.box] < 0)
+        if (unseen & ~mask).mean() > _WORTH_A_SEARCH:
+            mask |= self._seamless(layer, colour, self._best_cut(layer, colour, lead), lead)
+        return mask
+
+    def _best_cut(self, layer: Layer, colour: np.ndarray, lead: np.ndarray) -> np.ndarray:
+        """The layer's side of the seam along which it differs least from the quilt."""
+        masks = [(self.owner[layer.box] >= 0), (layer.depth > 0) & (lead > -_MAX_SACRIFICE)]
+        finder = cv2.detail.GraphCutSeamFinder("COST_COLOR")
+        pictures = [np.ascontiguousarray(self.colour[layer.box]), colour]
+        sides = finder.find(pictures, [(0, 0)] * 2, [mask.view(np.uint8) for mask in masks])
+        return sides[1].get()
+
+    def _seamless(
+        self, layer: Layer, colour: np.ndarray, ahead: np.ndarray, lead: np.ndarray
+    ) -> np.ndarray:
+        count, pieces = cv2.connectedComponents(ahead)
+        clash, comparable = self.clashes(layer, colour)
+        seam = (cv2.morphologyEx(ahead, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0) & comparable
+        seam &= np.maximum(layer.depth, self.depth[layer.box]) > 0.15  # where the rims cross
+        beside = dilated(pieces.astype(np.uint16), 1)[seam]
+        length, visible = (np.bincount(beside, w, count) for w in (None, clash[seam]))
+        gains = np.bincount(pieces.ravel(), np.maximum(lead, 0).ravel(), count)
+        fits = (visible <= _MAX_VISIBLE_SHARE * length) & (gains > _MIN_GAIN * lead.size)
+        return fits[pieces] & (ahead > 0)
+
+    def sew(
+        self, number: int, layer: Layer, colour: np.ndarray, merit: np.ndarray, mask: np.ndarray
+    ) -> None:
+        self.owner[layer.box][mask] = number
+        self.merit[layer.box][mask] = merit[mask]
+        self.colour[layer.box][mask] = colour[mask]
+        self.depth[layer.box][mask] = layer.depth[mask]
+
+    def contradicts(self, layer: Layer, colour: np.ndarray) -> bool:
+        clash, comparable = self.clashes(layer, colour)
+        comparable &= layer.clean > 0.5
+        return self.overlap(layer) < 0.9 or clash[comparable].sum() > 0.25 * comparable.sum()
+
+
+def choose(
+    merits: dict[Layer, np.ndarray], lit: Callable[[Layer], np.ndarray], shape: tuple[int, int]
+) -> Choice:
+    """Grow a quilt from the best layer, always trying next the one that would add most.
+
+    `lit` gives a layer's colours as they would be painted. Gains only fall as the quilt grows,
+    so they are refreshed only at the top of the heap. A layer that does not fit waits until the
+    quilt has grown towards it.
     """
-    layers = list(merits)
-    best, owner = np.full(shape, _UNSEEN, np.float32), np.full(shape, -1, np.int32)
-    heap = [(-np.inf, number) for number in range(len(layers))]
-    chosen: list[int] = []
-    while heap:
+    layers, lit, quilt = list(merits), cache(lit), _Quilt(shape)
+    first = max(range(len(layers)), key=lambda n: merits[layers[n]][layers[n].depth > 0].mean())
+    start = layers[first]
+    quilt.sew(first, start, lit(start), merits[start], start.depth > 0)
+    chosen = [first]
+    waiting = {number: _MIN_OVERLAP for number in range(len(layers)) if number != first}
+    heap: list[tuple[float, int]] = []
+    has_grown = True
+    while has_grown or heap:
+        if has_grown:
+            for number in [n for n, needed in waiting.items() if quilt.overlap(layers[n]) > needed]:
+                del waiting[number]
+                heapq.heappush(heap, (-np.inf, number))
+            has_grown = False
+            continue
         number = heapq.heappop(heap)[1]
         layer = layers[number]
-        lead = merits[layer] - best[layer.box] - _SEAM_COST
+        lead = merits[layer] - quilt.merit[layer.box] - _SEAM_COST
         gain = float(np.maximum(lead, 0).sum())
-        if chosen and gain < _MIN_GAIN * lead.size:
+        if gain < _MIN_GAIN * lead.size:
             continue
         if heap and gain < -heap[0][0]:
             heapq.heappush(heap, (-gain, number))
             continue
-        np.copyto(best[layer.box], merits[layer], where=lead > 0)
-        owner[layer.box][lead > 0] = number
-        chosen.append(number)
-    return _shares({layers[n]: owner[layers[n].box] == n for n in chosen}, shape)
+        mask = quilt.fitting_pieces(layer, lit(layer), lead)
+        if has_grown := bool(mask.any()):
+            quilt.sew(number, layer, lit(layer), merits[layer], mask)
+            chosen.append(number)
+        else:
+            waiting[number] = quilt.overlap(layer) + 0.05
+    owned = {layers[n]: quilt.owner[layers[n].box] == n for n in chosen}
+    misfits = {layers[n] for n in waiting if quilt.contradicts(layers[n], lit(layers[n]))}
+    return Choice(_softened(owned, shape), misfits)
 
 
-def _shares(owned: dict[Layer, np.ndarray], shape: tuple[int, int]) -> dict[Layer, np.ndarray]:
-    """Soften the seams, without reaching past a layer's rim while another has the spot."""
+def _softened(owned: dict[Layer, np.ndarray], shape: tuple[int, int]) -> dict[Layer, np.ndarray]:
+    """Blur the seams, without reaching past a layer's rim while another has the spot."""
     total = np.zeros(shape, np.float32)
     weights = {}
     for layer, mask in owned.items():

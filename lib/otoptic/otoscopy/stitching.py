@@ -1,4 +1,4 @@
-"""From a clip's frames to a composite for each bin of sharpness, and the records that tell of them."""
+"""From a clip's frames to a composite for each bin of sharpness, and its record."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -113,7 +113,7 @@ def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
         if number not in placement.views:
             return "unreadable"
         if number in in_scene:
-            return "off the canvas"
+            return "poor fit"
         return "no texture" if placement.views[number].is_blank else "no overlap"
 
     greys = (placement.views[number].grey for number in plan.patches)
