@@ -1,6 +1,7 @@
 """The pipe contract: what every command does with stdout, stderr and its exit status."""
 
 import functools
+import gc
 import inspect
 import logging
 import os
@@ -102,13 +103,10 @@ class Command:
         lines = [example.replace("[", r"\[") for example in self.examples]
         epilog = "\n  ".join(["[bold]Examples[/bold]", *lines])
         app.command(self.name, epilog=epilog)(_with_shared_options(self.function))
-        command = typer.main.get_command(app)
-        for parameter in command.params:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""  # `<bool>` would suggest that a flag takes a value
-        return command
+        return typer.main.get_command(app)
 
     def __call__(self) -> NoReturn:
+        gc.set_threshold(50_000)  # importing NumPy and the like makes many objects and no garbage
         _messages.command = self.name
         log.addHandler(_messages)
         log.setLevel(logging.INFO)
@@ -125,6 +123,7 @@ class Command:
 def _exit(status: int) -> NoReturn:
     if status >= 128:  # interrupted: do not wait for worker threads, or flush to a closed pipe
         os._exit(status)
+    gc.freeze()  # a last collection of everything imported would take longer than a small job
     sys.exit(status)
 
 
