@@ -86,9 +86,9 @@ def roc_compare(
     report: Annotated[Path | None, _option(REPORT, "FILE", "Self-contained .html report.")] = None,
     title: Annotated[str | None, _option(REPORT, "TEXT", "Title of the report or section.")] = None,
     note: Annotated[Names, _option(REPORT, "TEXT", "A remark under the title; repeatable.")] = None,
-    pictures: Annotated[Names, _option(REPORT, "PATH", "Examples from a folder, a picture or a "
+    pictures: Annotated[Names, _option(REPORT, "PATH", "Pictures from a folder, one picture or a "
         "file of records, as PATH or HEADING=PATH; repeatable.")] = None,
-    max_pictures: Annotated[int, _option(REPORT, "N", "Examples taken from each.", min=1,
+    max_pictures: Annotated[int, _option(REPORT, "N", "Pictures taken from each.", min=1,
         max=500)] = 12,
 ) -> None:
     # fmt: on

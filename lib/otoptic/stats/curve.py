@@ -52,10 +52,15 @@ class Curve:
 
     @classmethod
     def of(cls, truth: Bools, scores: Floats) -> "Curve":
-        negated, level = np.unique(-scores, return_inverse=True)
-        everyone = np.bincount(level + 1, minlength=len(negated) + 1)
-        positives = np.bincount(level + 1, truth, minlength=len(negated) + 1)
-        return cls(truth, -negated, level, positives.cumsum(), (everyone - positives).cumsum())
+        order = np.argsort(scores)[::-1]
+        ranked = scores[order]
+        starts = np.ones(len(ranked) + 1, bool)
+        starts[1:-1] = ranked[1:] != ranked[:-1]
+        level = np.empty(len(ranked), np.intp)
+        level[order] = starts[:-1].cumsum() - 1
+        called = np.flatnonzero(starts)
+        positives = np.append(0.0, truth[order].cumsum())[called]
+        return cls(truth, ranked[called[:-1]], level, positives, called - positives)
 
     @property
     def positives(self) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.areas import AreaCache, Areas
@@ -48,13 +49,14 @@ def _per_fold(rater: Rater, twin: Rater, validation: Study, rule: Rule) -> Rater
 
 
 def _repeats_data(study: Study, rater: Rater, validation: Study, twin: Rater) -> bool:
-    """Whether the validation reads include these very reads, as when one table is given twice."""
+    """Whether validation reads are among those scored, as when one table is given twice."""
     ours, theirs = rater.reads, twin.reads
-    if study.ids is not None and validation.ids is not None:
-        if not study.ids.gather(ours.cases).is_in(validation.ids.implode()).all():
-            return False
-        return bool(np.isin(ours.scores, theirs.scores).all())
-    return np.array_equal(ours.scores, theirs.scores)
+    if study.ids is None or validation.ids is None:
+        return np.array_equal(ours.scores, theirs.scores)
+    first = pl.DataFrame({"case": study.ids.gather(ours.cases), "a": ours.scores[:, 0]})
+    second = pl.DataFrame({"case": validation.ids.gather(theirs.cases), "b": theirs.scores[:, 0]})
+    both = first.join(second, on="case")
+    return bool(len(both)) and bool((both["a"] == both["b"]).all())
 
 
 def _on_validation(study: Study, rater: Rater, validation: Study, rule: Rule) -> Rater | None:

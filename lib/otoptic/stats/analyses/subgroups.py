@@ -41,7 +41,7 @@ def levels(column: str, values: pl.Series, edges: Sequence[float]) -> tuple[list
             else f"the limit is {MAX_LEVELS}"
         )
         raise UsageError(f"--by {column} would make {len(found):,} subgroups; {fix}")
-    names = sorted(found, key=natural_key)
+    names = sorted(found, key=lambda name: natural_key(name.casefold()))
     codes = values.replace_strict(names, range(len(names)), default=-1, return_dtype=pl.Int64)
     return names, codes.to_numpy()
 

@@ -19,12 +19,16 @@ FEW_CLUSTERS = 20
 
 def codes_of(values: pl.Series, sort: bool = False) -> Ints:
     """Number the distinct values from 0, as they first appear or in sorted order; null is -1."""
-    names = values.drop_nulls().unique(maintain_order=True)
-    if len(names) == len(values) and not sort:
-        return np.arange(len(values))
-    numbered = (names.sort() if sort else names).to_frame("value").with_row_index("code")
-    found = values.to_frame("value").join(numbered, on="value", how="left", maintain_order="left")
-    return found["code"].cast(pl.Int64).fill_null(-1).to_numpy()
+    rows = np.arange(len(values))
+    if sort:
+        codes = values.rank("dense").fill_null(0).to_numpy().astype(np.intp) - 1
+    elif values.hash().n_unique() == len(values):  # five times quicker than comparing the text
+        codes = rows
+    else:
+        frame = values.to_frame("value").with_row_index()
+        first = frame.select(pl.col("index").first().over("value")).to_series().to_numpy()
+        codes = (first == rows).cumsum()[first] - 1
+    return np.where(values.is_null().to_numpy(), -1, codes)
 
 
 def _case_numbers(frames: Sequence[pl.DataFrame], sort: bool) -> Ints:

@@ -72,10 +72,10 @@ def find_truth(table: Table, options: Options) -> Columns:
     if column := chosen[0] if chosen else _only(_filled(table, ["truth"]), "truth"):
         return {None: column}
     scored = class_scores(columns)
-    if len(labelled) > 1 or any(label in scored for label in labelled.values()):
+    if len(labelled) > 1 or any(table.find(f"p_{label}") for label in labelled.values()):
         return {label: column for column, label in labelled.items()}
-    if len(scored) > 1 and all(label in columns for label in scored):
-        return {label: label for label in scored}
+    if len(scored) > 1 and all(map(table.find, scored)):
+        return {label: table.require(label) for label in scored}
     free = [c for c in [*_filled(table, usual.TRUTH), *labelled] if c not in options.score]
     column = _only(free, "truth")
     return {None: column} if column else {}
@@ -145,9 +145,9 @@ def _set(table: Table, options: Options) -> str | None:
 
 
 def _hint_at_clusters(table: Table, notes: Notes, case: str | None) -> None:
-    cases = table.frame[case].n_unique() if case else table.frame.height
     for column in _filled(table, usual.PATIENT):
-        if table.frame[column].drop_nulls().n_unique() < cases - table.frame[column].null_count():
+        rows = table.frame.drop_nulls(column)
+        if rows[column].n_unique() < (rows[case].n_unique() if case else rows.height):
             notes.add(
                 f"cases that share a '{column}' are counted as independent, which makes intervals "
                 f"too narrow; add --cluster {column}"
@@ -166,7 +166,10 @@ def find_layout(
 ) -> Layout:
     """`classes` are those of all the tables; with `labels`, they are labels that may co-occur."""
     columns = table.frame.columns
-    ours = {"case", "fold", "set", "group"} <= set(columns)
+    from_run = all(map(table.find, ("case", "group"))) and bool(
+        table.find("fold") or (table.find("set") and class_scores(columns))
+    )
+    ours = from_run and bool(class_scores(columns)) and bool(table.find("set"))
     case = _case(table, options, list(truth.values()), alone)
     reader, modality = _given(table, options.reader), _given(table, options.modality)
     if not ours:
@@ -179,7 +182,6 @@ def find_layout(
         raise InputError(f"rows by '{reader or modality}' need a case column; choose with --case")
     cluster = _given(table, options.cluster)
     if not (options.cluster or options.no_cluster):
-        from_run = {"case", "group"} <= set(columns) and (ours or "fold" in columns)
         cluster = next(iter(_filled(table, ["group"])), None) if from_run else None
         if not cluster:
             _hint_at_clusters(table, notes, case)

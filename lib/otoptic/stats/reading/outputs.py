@@ -134,7 +134,7 @@ def _class_outputs(
 ) -> list[Output]:
     call = next((column for column in free if is_named(column, usual.CALL)), None)
     calls: Columns = {None: call} if call and _holds_calls(table, call) else {}
-    own: Columns = {name: c for name, c in class_scores(free).items() if c.startswith("p_")}
+    own: Columns = {name: c for name, c in class_scores(free).items() if c.lower().startswith("p_")}
     if columns := own if ours and own else _class_columns(table, free, classes):
         return [Output(None, columns, calls)]
     if len(classes) < 2 or any(name.isdigit() or yes_or_no(name) is not None for name in classes):

@@ -51,26 +51,33 @@ def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
 
 
 def _loose(ids: pl.Series) -> pl.DataFrame:
-    """Ids with their bare form, where no other has the same: no folder, extension or 0s."""
-    stem = (
-        ids.str.replace_all("\\", "/", literal=True).str.replace(_EXTENSION, "").str.to_lowercase()
-    )
+    """Each id's stem, which has no extension, and its bare form, with no folder or leading 0."""
+    path = ids.str.replace_all("\\", "/", literal=True).str.to_lowercase()
+    stem = path.str.replace(_EXTENSION, "")
     bare = stem.str.replace(r".*/", "").str.replace(r"^0+(\d+)$", "$1")
-    return pl.DataFrame({"id": ids, "stem": stem, "bare": bare}).filter(~bare.is_duplicated())
+    return pl.DataFrame({"id": ids, "stem": stem, "bare": bare})
+
+
+def _loose_matches(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+    """Pairs of ids that are each other's only match, by their stems or else their bare forms."""
+    a, b, found = pl.col("stem"), pl.col("stem_right"), []
+    for form in ("stem", "bare"):
+        left, right = (each.filter(pl.col(form).is_unique()) for each in (ours, theirs))
+        pairs = left.join(right, on=form, maintain_order="left", coalesce=False)
+        found.append(pairs.filter(a.str.ends_with(b) | b.str.ends_with(a)))
+        ours = ours.join(found[-1], on="id", how="anti", maintain_order="left")
+        theirs = theirs.join(found[-1], left_on="id", right_on="id_right", how="anti")
+    return pl.concat(found)
 
 
 def _respelled(sheet: Sheet, known: pl.Series, notes: Notes) -> Sheet:
     """Match `007` with `7`, and `a/p1` with `p1.jpg`, when neither has an exact match."""
     cases = sheet.facts["case"]
-    if cases.equals(known):
-        return sheet
     strangers = cases.filter(~cases.is_in(known.implode())).unique(maintain_order=True)
     if strangers.is_empty():
         return sheet
     spare = known.filter(~known.is_in(cases.implode())).unique()
-    ours, theirs = pl.col("stem"), pl.col("stem_right")
-    found = _loose(strangers).join(_loose(spare), on="bare", maintain_order="left")
-    found = found.filter(ours.str.ends_with(theirs) | theirs.str.ends_with(ours))
+    found = _loose_matches(_loose(strangers), _loose(spare))
     if found.is_empty():
         return sheet
     notes.add(
@@ -92,7 +99,8 @@ def identify(sheets: Sequence[Sheet], unpaired: bool, notes: Notes) -> list[Shee
             done[sheet] = _by_row(sheet, list(done.values()), notes)
         elif done:
             known = [each.facts["case"] for each in done.values()]
-            same = any(sheet.facts["case"].equals(each) for each in known)
+            # The sum of the hashes is the same for the same ids in any order.
+            same = sheet.facts["case"].hash().sum() in [each.hash().sum() for each in known]
             done[sheet] = sheet if same else _respelled(sheet, pl.concat(known), notes)
         else:
             done[sheet] = sheet
@@ -123,7 +131,7 @@ def _place(sheet: Sheet, sets: dict[str | None, list[Part]], notes: Notes) -> No
         strays = some(cases.filter(~placed).unique(maintain_order=True))
         notes.add(f"{sheet.table.source}: cases that are in no set are left out: {strays}")
     for name, rows in found.items():
-        if rows.any():
+        if rows.any() and (not reported or not is_held_back(name)):
             sets.setdefault(name, []).append((sheet, np.flatnonzero(rows)))
 
 

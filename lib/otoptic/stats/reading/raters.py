@@ -80,7 +80,10 @@ def _who(sheet: Sheet, output: Output, keys: dict[str, str], yes_no: bool, optio
     else:
         modality = " / ".join(filter(None, (modality, column))) or None
     return Who(
-        source.name, reader, modality, _role(sheet, reader, yes_no and bool(column), options)
+        source.name,
+        reader,
+        modality,
+        _role(sheet, reader, yes_no and bool(output.name) and not keys, options),
     )
 
 
@@ -185,6 +188,9 @@ def gather_raters(
     notes: Notes,
 ) -> Study:
     found = _pieces(parts, cases, options)
+    for (sheet, rows), case in zip(parts, cases, strict=True):
+        if empty := sum(int((~each.given[rows] & (case >= 0)).sum()) for each in sheet.answers):
+            notes.add(study.where(f"{sheet.table.source}: {empty:,} reads are missing"))
     if len(found) > MAX_RATERS or len(found) * study.truth.size > MAX_CELLS:
         raise InputError(
             f"{len(found):,} curves of {study.truth.size:,} scores are over the limit of "

@@ -35,10 +35,11 @@ class Sheet:
 
 
 def one_spelling(cells: pl.Series) -> pl.Series:
-    """Make `Male` and `male` one value, under the spelling that comes first."""
-    found = cells.drop_nulls().unique(maintain_order=True)
-    if len(found) > MAX_SPELLINGS:
+    """Make `Male` and `male` one value, under the commonest spelling."""
+    counts = cells.drop_nulls().rename("cell").value_counts()
+    if len(counts) > MAX_SPELLINGS:
         return cells
+    found = counts.sort("count", "cell", descending=True)["cell"]
     first = {value_key(cell): cell for cell in found.reverse()}
     if len(first) == len(found):
         return cells
@@ -68,6 +69,8 @@ def _facts(source: TableSource, table: Table, layout: Layout) -> dict[str, pl.Se
     names = ("case", "set", "fold", "cluster", "reader", "modality", "repeat")
     columns = {name: column for name in names if (column := getattr(layout, name))}
     facts = {name: table.frame[column] for name, column in columns.items()}
+    for name in facts.keys() & {"case", "cluster"}:
+        facts[name] = facts[name].str.replace_all("\u00a0", " ", literal=True)
     if source.set:
         facts["set"] = pl.repeat(source.set, len(table.rows), eager=True)
     for name in facts.keys() & {"case", "set", "reader", "modality"}:
@@ -156,7 +159,7 @@ def _classes(tables: Sequence[Table], truths: Sequence[Columns]) -> tuple[list[s
         with reporting(table.source):
             per_table += [spellings(table, truth[None])] if truth else []
     if not any(per_table):
-        hint = f"choose with --truth among {_columns(tables)}"
+        hint = f"fill one in, or choose with --truth among {_columns(tables)}"
         raise InputError(f"no column holds the truth; {hint}", _only(tables))
     return pooled_classes(per_table), False
 
@@ -184,10 +187,7 @@ def read_sheets(
     if not outputs:
         hint = f"choose with --score among {_columns(tables)}"
         raise InputError(f"no column holds scores; {hint}", _only(tables))
-    ours = any(layout.ours for layout in layouts)
-    task = task or (
-        label_task(classes) if labels else class_task(classes, outputs, options, notes, ours)
-    )
+    task = task or (label_task(classes) if labels else class_task(classes, outputs, options, notes))
     return task, [
         _sheet(source, table, truth, layout, task, options, notes)
         for (source, table), truth, layout in zip(read, truths, layouts, strict=True)

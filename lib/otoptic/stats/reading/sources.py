@@ -13,10 +13,10 @@ import polars as pl
 from otoptic.errors import InputError
 from otoptic.tables import Table, read_table
 
-PREDICTIONS = "predictions.csv"
+PREDICTIONS, VALIDATION = "predictions.csv", "validation.csv"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TableSource:
     content: Any
     """A path, `-` for stdin, or columns in memory."""

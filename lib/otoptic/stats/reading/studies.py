@@ -11,7 +11,7 @@ from otoptic.stats.reading.cohort import join
 from otoptic.stats.reading.pairing import Part, identify, is_held_back, split_sets
 from otoptic.stats.reading.raters import gather_raters, numbering
 from otoptic.stats.reading.sheets import Sheet, read_sheets, read_tables
-from otoptic.stats.reading.sources import TableSource, sources
+from otoptic.stats.reading.sources import VALIDATION, TableSource, sources
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Study, Task
 
@@ -53,17 +53,30 @@ def _validation_set(sets: Sets) -> str | None:
 
 def _validation_sources(given: Sequence[TableSource], options: Options) -> list[TableSource]:
     """Validation tables take their models' names by position, unless the names already match."""
-    found = sources(options.validation)
+    found = [
+        replace(each, content=each.path / VALIDATION) if each.path and each.path.is_dir() else each
+        for each in sources(options.validation)
+    ]
     names = list(dict.fromkeys(source.name for source in given))
     if len(found) > len(names) or any(each.named or each.name in names for each in found):
         return found
     return [replace(each, name=name) for each, name in zip(found, names, strict=False)]
 
 
+def _run_validations(given: Sequence[TableSource], options: Options) -> list[TableSource]:
+    """The runs' own validation predictions, read only when a threshold is to be chosen."""
+    chooses = isinstance(options.rule, str) or (options.rule is None and options.ensemble)
+    if options.validation or not (chooses or any(map(is_held_back, options.sets))):
+        return []
+    paths = {source: source.run / VALIDATION for source in given if source.run}
+    return [replace(s, content=path, set=None) for s, path in paths.items() if path.exists()]
+
+
 def load(
     given: Sequence[TableSource], options: Options, notes: Notes, on_error: OnError = raise_error
 ) -> Loaded:
-    task, sheets = _sheets(given, options, notes, None, on_error)
+    every = [*given, *_run_validations(given, options)]
+    task, sheets = _sheets(every, options, notes, None, on_error)
     sets, extra, quiet = split_sets(sheets, notes), list[Sheet](), Notes(quiet=True)
     tuning, tuning_name = sets, _validation_set(sets)
     if options.validation:

@@ -89,7 +89,7 @@ def label_task(labels: Sequence[str]) -> Task:
 
 
 def class_task(
-    classes: Sequence[str], outputs: Sequence[Output], options: Options, notes: Notes, ours: bool
+    classes: Sequence[str], outputs: Sequence[Output], options: Options, notes: Notes
 ) -> Task:
     scored = [[name for name in each.scores if name is not None] for each in outputs]
     every = distinct([*classes, *(name for names in scored if len(names) > 1 for name in names)])
@@ -100,7 +100,7 @@ def class_task(
         if len(every) > 1 and not any(same_class(options.positive, n) for n in [*every, *named]):
             raise UsageError(f"--positive {options.positive!r} is none of {some(every, 12)}")
         task = _binary(options.positive, every)
-    elif len(named) == 1 and (len(every) <= 2 or ours):
+    elif len(named) == 1 and len(every) <= 2:
         task = _binary(named[0], every)
     elif len(every) <= 2 and (positive := _evident_positive(every)):
         task = _binary(positive, every)

@@ -1,0 +1,246 @@
+"""Tables as users write them give the clean table's result, or a message with the cause."""
+
+import json
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+from pytest import approx
+from sklearn.metrics import roc_auc_score
+
+from otoptic.errors import InputError, OtopticError, UsageError
+from otoptic.stats import compare
+from otoptic.stats.reading import raters
+from stats_support import multilabel, save, two_models
+from support import damaged_copies
+
+CLEAN = pl.DataFrame(two_models(40, decimals=3)).with_columns(
+    case=pl.Series([f"{i:03}" for i in range(40)])
+)
+A, B = (CLEAN.select("case", "truth", score=name) for name in "ab")
+
+
+def figures(result):
+    (test,) = result["comparisons"]
+    return [*(x for row in result["curves"] for x in (row["auc"], *row["ci"])), test["p"]]
+
+
+EXPECTED = approx(figures(compare(CLEAN)))
+
+
+def truth_as(no, yes):
+    return CLEAN.with_columns(pl.col("truth").replace_strict({0: no, 1: yes}))
+
+
+def long(key, names=("a", "b")):
+    table = CLEAN.rename(dict(zip("ab", names, strict=True)))
+    return table.unpivot(index=["case", "truth"], variable_name=key, value_name="score")
+
+
+def spreadsheet(path):
+    book = openpyxl.Workbook()
+    for row in [["Scores, 2024"], [], CLEAN.columns, *CLEAN.rows()]:
+        book.active.append(row)
+    book.save(path)
+
+
+SPELLINGS = {
+    "yes and no": truth_as("No", "YES").write_csv(),
+    "true and false": truth_as("FALSE", "TRUE").write_csv(),
+    "words": truth_as("Normal", "otitis").write_csv(),
+    "negated word": truth_as("no cholesteatoma", "cholesteatoma").write_csv(),
+    "floats": truth_as(0.0, 1.0).write_csv(),
+    "minus one": truth_as(-1, 1).write_csv(),
+    "0 to 100": CLEAN.with_columns(pl.col("a", "b") * 100).write_csv(),
+    "percent signs": CLEAN.with_columns((pl.col("a", "b") * 100).cast(pl.String) + "%").write_csv(),
+    "decimal commas": CLEAN.write_csv(separator=";", decimal_comma=True),
+    "tabs and a BOM": CLEAN.write_csv(separator="\t", include_bom=True),
+    "title row": "Scores of the test set\n\n" + CLEAN.write_csv(),
+    "note below": CLEAN.write_csv() + "Scored in March,,,\n",
+    "no-break space": long("reader")
+    .with_columns(case="e " + pl.col("case"))
+    .write_csv()
+    .replace("e 0", "e\u00a00", 1),
+    "other names": CLEAN.rename({"case": "Image ID", "truth": "Ground Truth"}).write_csv(),
+    "covariates": CLEAN.with_row_index().with_columns(Age=50, sex=1, site_id=2).write_csv(),
+    "json lines": CLEAN.write_ndjson(),
+    "long by model": long("model").write_csv(),
+    "long by numbered reader": long("Reader", ("0", "1")).write_csv(),
+    "score_0 and score_1": CLEAN.rename({"a": "score_0", "b": "score_1"}).write_csv(),
+    "model and reader": CLEAN.rename({"a": "model", "b": "reader"}).write_csv(),
+    "a copied row": pl.concat([CLEAN, CLEAN.head(1)]).write_csv(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_an_ordinary_spelling_gives_the_clean_result(tmp_path, spelling):
+    (tmp_path / "t.csv").write_text(SPELLINGS[spelling])
+    assert figures(compare(tmp_path / "t.csv")) == EXPECTED
+
+
+def test_a_spreadsheet_with_a_title(tmp_path):
+    spreadsheet(tmp_path / "t.xlsx")
+    assert figures(compare(tmp_path / "t.xlsx")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        B.reverse(),
+        B.drop("truth").reverse(),
+        B.with_columns(pl.col("case").cast(int)).reverse(),
+        B.with_columns(case="photos/" + pl.col("case") + ".JPG").reverse(),
+        B.with_columns(pl.col("truth").replace_strict({0: "no", 1: "yes"})),
+        B.drop("case"),
+    ],
+    ids=["other order", "no truth", "zeros lost", "paths", "yes and no", "by row"],
+)
+def test_files_join_on_the_case(second):
+    assert figures(compare(("a", A), ("b", second))) == EXPECTED
+
+
+def test_ids_that_differ_only_in_zeros_stay_apart():
+    table = {"case": ["7", "07", "007", "8"], "truth": [0, 1, 1, 0], "score": [1.5, 2, 3, 4]}
+    assert compare(("a", table), ("b", table))["comparisons"][0]["cases"] == 4
+
+
+def test_rows_pair_only_if_their_truths_are_identical():
+    a, b = A.drop("case"), B.drop("case")
+    paired, apart = compare(("a", a), ("b", b)), compare(("a", a), ("b", b.reverse()))
+    assert figures(paired) == EXPECTED and "paired by row" in paired["notes"][0]
+    assert (
+        apart["comparisons"][0]["method"] == "delong unpaired" and "unpaired" in apart["notes"][0]
+    )
+
+
+def test_other_cases_are_named_and_the_test_uses_the_shared_ones():
+    result = compare(("a", A), ("b", B.tail(37)))
+    assert "b lacks 3 of the 40 cases (000, 001, 002)" in result["notes"][0]
+    assert result["comparisons"][0]["p"] == approx(compare(CLEAN.tail(37))["comparisons"][0]["p"])
+    assert [row["missing"] for row in result["curves"]] == [0, 3]
+
+
+def test_another_truth_is_named():
+    changed = B.with_columns(truth=pl.when(case="007").then(1 - pl.col("truth")).otherwise("truth"))
+    with pytest.raises(
+        InputError, match="case '007' has one truth in a row 8 and another in b row 33"
+    ):
+        compare(("a", A), ("b", changed.reverse()))
+
+
+def test_missing_truths_and_reads_are_counted():
+    holes = CLEAN.with_columns(
+        truth=pl.when(pl.col("case") != "001").then("truth"),
+        b=pl.when(pl.col("case") > "004").then("b"),
+    )
+    result = compare(holes)
+    assert [row["missing"] for row in result["curves"]] == [0, 4]
+    assert "1 cases have no truth and are left out: 001" in result["notes"][0]
+
+
+def test_the_score_columns_class_is_the_positive_one():
+    table = truth_as("fungal", "bacterial").select("truth", p_bacterial="a")
+    for positive, name in ((None, "bacterial"), ("Fungal", "fungal")):
+        (curve,) = compare(table, positive=positive)["curves"]
+        assert (curve["class"], curve["auc"]) == (
+            name,
+            approx(roc_auc_score(A["truth"], A["score"])),
+        )
+
+
+def test_positive_0_turns_the_classes_round():
+    result = compare(A, positive="0")
+    assert result["curves"][0]["auc"] == approx(1 - roc_auc_score(A["truth"], A["score"]))
+
+
+def test_records_from_predict(tmp_path):
+    table, labels = multilabel(60), ("bacteria", "fungi", "amoeba")
+    records = [
+        {"case": row["case"], "scores": {name: row[f"p_{name}"] for name in labels}}
+        | {"prediction": [name for name in labels if row[f"prediction_{name}"]]}
+        | {name: row[f"truth_{name}"] for name in labels}
+        for row in table.to_dicts()
+    ]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
+    ours, expected = compare(f"m={tmp_path / 't.jsonl'}"), compare(("m", table.drop("set")))
+    assert all(ours[name] == expected[name] for name in ("curves", "operating_points"))
+
+
+def test_tables_with_one_name_are_told_apart(tmp_path):
+    paths = [save(tmp_path / name, A) for name in ("x/t.csv", "y/t.csv", "run/predictions.csv")]
+    names = [row["name"] for row in compare(*paths, paths[2])["curves"]]
+    assert names == [f"{tmp_path}/x/t", f"{tmp_path}/y/t", "run", "run (2)"]
+
+
+def with_cell(column, text):
+    cells = pl.when(case="030").then(pl.lit(text)).otherwise(pl.col(column).cast(pl.String))
+    return CLEAN.with_columns(cells.alias(column))
+
+
+@pytest.mark.parametrize(
+    ("table", "choices", "message"),
+    [
+        (
+            A.rename({"truth": "label"}).with_columns(outcome=1),
+            {},
+            "any of label, outcome.*--truth",
+        ),
+        (A.rename({"truth": "x"}), {}, "--truth among case, x, score"),
+        (A.drop("score"), {}, "--score among case, truth"),
+        (A, {"cluster": "patient"}, "'patient' is no column; the columns are case, truth, score"),
+        (truth_as("bacterial", "fungal"), {}, "bacterial or fungal.*--positive"),
+        (truth_as(1, 2), {}, "1 or 2.*--positive"),
+        (A, {"positive": "ill"}, "none of 0, 1"),
+        (with_cell("truth", "unsure"), {}, "0, 1, unsure"),
+        (with_cell("truth", "2"), {}, "0, 1, 2"),
+        (with_cell("b", "0.5?"), {}, r"row 31, column 'b': '0.5\?' is not a number"),
+        (with_cell("b", "inf"), {}, "row 31, column 'b'"),
+        (with_cell("case", None), {}, "row 31 has no 'case'"),
+        (with_cell("b", None).with_columns(b=pl.Series(["yes"] * 39 + ["?"])), {}, r"'\?' is not"),
+        (pl.concat([A, B]), {}, "case '000' has two different scores"),
+        (A.rename({"score": "confidence"}).with_columns(prediction=1), {}, "could be the confid"),
+        (A, {"sets": "test"}, "no table has sets"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_refused_with_the_cause(table, choices, message):
+    with pytest.raises(OtopticError, match=message):
+        compare(table, **choices)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [{"bootstrap": 5}, {"threshold": "best"}, {"partial": "80"}, {"by": "age:40,18"}, {"seed": -1}],
+)
+def test_wrong_options_fail_before_a_table_is_read(choices):
+    with pytest.raises(UsageError):
+        compare("absent.csv", **choices)
+
+
+def test_limits(monkeypatch):
+    many = np.arange(2000)
+    with pytest.raises(InputError, match="2,000 different values"):
+        compare({"truth": many, "score": many})
+    with pytest.raises(InputError, match="more than 1,000 readers"):
+        compare({"case": many, "truth": many % 2, "reader": many, "score": many}, reader="reader")
+    with pytest.raises(UsageError, match="--compare"):
+        compare({"truth": A["truth"]} | {f"m{i}": A["score"] for i in range(101)})
+    monkeypatch.setattr(raters, "MAX_CELLS", 79)
+    with pytest.raises(InputError, match="over the limit"):
+        compare(CLEAN)
+
+
+@pytest.mark.parametrize("kind", ["csv", "long", "labels", "jsonl", "xlsx"])
+def test_a_damaged_table_gives_a_result_or_our_own_error(tmp_path, kind):
+    path = tmp_path / "t"
+    texts = {"csv": CLEAN.write_csv(), "long": long("reader").write_csv()}
+    texts |= {"labels": multilabel(20).write_csv(), "jsonl": CLEAN.write_ndjson()}
+    path.write_text(texts[kind]) if kind in texts else spreadsheet(path)
+    refused = 0
+    for content in damaged_copies(path.read_bytes(), count=15):
+        path.write_bytes(content)
+        try:
+            json.dumps(compare(path), allow_nan=False)
+        except OtopticError:
+            refused += 1
+    assert refused
