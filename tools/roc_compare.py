@@ -48,7 +48,8 @@ def roc_compare(
     truth: Annotated[str | None, _option(COLUMNS, "COL", "The true class; COL,COL for labels "
         "that may co-occur.")] = None,
     score: Annotated[Names, _option(COLUMNS, "COL", "A column of scores; repeatable.")] = None,
-    case: Annotated[str | None, _option(COLUMNS, "COL", "The id that tables join on.")] = None,
+    case: Annotated[str | None, _option(COLUMNS, "COL", "The id that tables join on; COL,COL if it "
+        "takes two.")] = None,
     positive: Annotated[str | None, _option(COLUMNS, "CLASS", "The class that a high score means; "
         "all others are negative.")] = None,
     order: Annotated[str | None, _option(COLUMNS, "A,B,C", "The classes from low to high, for "

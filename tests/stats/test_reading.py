@@ -100,6 +100,30 @@ def test_files_join_on_the_case(second):
     assert figures(compare(("a", A), ("b", second))) == EXPECTED
 
 
+@pytest.mark.parametrize(("names", "case"), [(("patient", "ear"), None), (("x", "z"), "x,z")])
+def test_a_patient_and_a_side_make_a_case(names, case):
+    ids = dict(zip(names, np.divmod(np.arange(40), 2), strict=True))
+    a, b = (each.drop("case").with_columns(**ids) for each in (A, B))
+    assert figures(compare(("a", a), ("b", b.reverse()), case=case)) == EXPECTED
+
+
+def test_a_patient_with_two_rows_is_a_cluster_not_a_case():
+    table = CLEAN.select(
+        "truth", model="a", patient=np.arange(40) // 2, treatment=np.arange(40) % 2
+    )
+    result = compare(table, cluster="patient")
+    assert (
+        len(result["curves"]),
+        result["cohort"][0]["cases"],
+        result["cohort"][0]["clusters"],
+    ) == (1, 40, 20)
+
+
+def test_training_rows_are_left_out_and_that_is_said():
+    result = compare(CLEAN.with_columns(split=np.tile(["Train", "test", "test", "test"], 10)))
+    assert [row["cases"] for row in result["cohort"]] == [30] and "Train" in result["notes"][0]
+
+
 def test_ids_that_differ_only_in_zeros_stay_apart():
     table = {"case": ["7", "07", "007", "8"], "truth": [0, 1, 1, 0], "score": [1.5, 2, 3, 4]}
     assert compare(("a", table), ("b", table))["comparisons"][0]["cases"] == 4

@@ -31,7 +31,7 @@ def _caption(record: Record) -> str:
 
 
 def _from_records(path: Path) -> dict[Path, str]:
-    found = {}
+    found: dict[Path, str] = {}
     with path.open("rb") as file:
         for record in read_records(file, path):
             names = (str(record.get(field, "")) for field in PICTURE_FIELDS)

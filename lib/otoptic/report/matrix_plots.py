@@ -30,8 +30,9 @@ def _heatmap(
     axes.pcolormesh(shade, cmap=colours, vmin=-1 if signed else 0, vmax=1)
     axes.set(xlim=(0, len(columns)), ylim=(len(rows), 0), aspect="auto" if signed else "equal")
     slanted = max(map(len, columns)) > (9 if len(columns) == 2 else 5)
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, map(short, columns), fontsize=8, **slant)
+    axes.set_xticks(np.arange(len(columns)) + 0.5, map(short, columns), fontsize=8)
+    for label in axes.get_xticklabels() if slanted else ():
+        label.set(rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(rows)) + 0.5, map(short, rows), fontsize=8)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

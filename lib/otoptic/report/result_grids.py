@@ -121,7 +121,7 @@ def _curves(part: SetResult) -> Iterator[Grid]:
 
 
 def _threshold(row: Row) -> Cell:
-    rule = RULES.get(row["rule"], row["rule"])
+    rule = RULES.get(row["rule"]) or str(row["rule"])
     if row["threshold"] is None:
         return Cell(rule + " *" * (row["chosen_on"] == "this data"))
     mark = {"this data": " *", None: ""}.get(row["chosen_on"], " \u2020")

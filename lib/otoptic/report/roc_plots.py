@@ -114,6 +114,7 @@ def _point(shape: Row) -> tuple[float, float]:
 
 def _draw(axes: "Axes", shape: Row, entry: Entry) -> Any:
     colour, crowd = COLOURS[entry.style % len(COLOURS)], len(entry.shapes) > 1
+    look: dict[str, Any]
     if shape["point"]:
         marker = _MARKERS[entry.style % len(_MARKERS)] if not crowd else "o"
         look = {"markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": 6}

@@ -58,7 +58,10 @@ def equal_proportions(groups: Sequence[Bools], clusters: Sequence[Units] | None 
     between = sum(len(group) * (float(group.mean()) - pooled) ** 2 for group in groups)
     per_case = pooled * (1 - pooled)
     if clusters is not None:
-        totals = [u.total(group - pooled) for group, u in zip(groups, clusters, strict=True)]
+        totals = [
+            u.total(group.astype(np.float64) - pooled)
+            for group, u in zip(groups, clusters, strict=True)
+        ]
         per_case = max(per_case, sum(dot(total, total) for total in totals) / len(everyone))
     return chi_squared("chi-squared", between / per_case, len(groups) - 1)
 

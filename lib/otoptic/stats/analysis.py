@@ -76,7 +76,7 @@ def compare(*tables: Any, on_error: OnError = raise_error, **choices: Any) -> di
     """Analyse tables as `roc-compare` does, and return its JSON object.
 
     A table is a path, a run folder, `NAME=PATH`, `-` for stdin, or columns in memory (a dict of
-    sequences, or a data frame); `(NAME, table)` names one. The keywords
+    sequences, or a polars frame); `(NAME, table)` names one. The keywords
     are the fields of `Options`.
     """
     options, notes = Options(**choices), Notes()

@@ -113,7 +113,7 @@ class Decision:
 
     rule: str = "as given"
     chosen_on: str | None = None
-    thresholds: tuple[float | None, ...] | None = None
+    thresholds: tuple[float, ...] = ()
     """One per target; with folds that each have their own, their mean."""
 
 

@@ -66,7 +66,7 @@ def _on_validation(study: Study, rater: Rater, validation: Study, rule: Rule) ->
     decided = _per_fold(rater, twin, validation, rule) or _applied(
         rater, _chosen(Areas(validation, twin.reads, Options()), rule), Decision(rule, "validation")
     )
-    if np.isnan(decided.decision.thresholds or ()).any():
+    if np.isnan(decided.decision.thresholds).any():
         raise InputError(f"no threshold for {rater.name}: the validation cases lack a class")
     if _repeats_data(study, rater, validation, twin):
         return replace(decided, decision=replace(decided.decision, chosen_on=THIS_DATA))

@@ -57,7 +57,7 @@ def call_fields(study: Study, reads: Reads) -> dict[str, Row]:
 def operating_rows(study: Study) -> Iterator[Row]:
     for rater in study.raters:
         decision = rater.decision
-        thresholds = dict(zip(study.task.targets, decision.thresholds or (), strict=False))
+        thresholds = dict(zip(study.task.targets, decision.thresholds, strict=False))
         for target, fields in call_fields(study, rater.reads).items():
             yield {
                 "name": rater.name,

@@ -78,7 +78,8 @@ def _proportion_tests(study: Study, groups: dict[str, Reads]) -> Tests:
     def test(target: str, metric: str, right: dict[str, tuple[Ints, np.ndarray]]) -> Tests:
         usable = {name: pair for name, pair in right.items() if len(pair[0])}
         if len(usable) > 1:
-            clusters = study.clusters and [study.clusters.take(c) for c, _ in usable.values()]
+            units = study.clusters
+            clusters = [units.take(cases) for cases, _ in usable.values()] if units else None
             outcome = agreement.equal_proportions([ok for _, ok in usable.values()], clusters)
             yield target, metric, list(usable), outcome
 

@@ -80,7 +80,7 @@ def read_answers(table: Table, output: Output, task: Task, notes: Notes, ours: b
         calls = task.marks(codes)
         return Answers(calls.astype(np.float64), calls, codes != MISSING, yes_no=True)
     scores = _scores(table, output.scores, task, notes)
-    given = np.isfinite(scores).all(axis=1)
+    given: Bools = np.asarray(np.isfinite(scores).all(axis=1))
     if not output.calls:
         return Answers(scores, None, given, yes_no=False)
     codes = outcome_codes(table, output.calls, task, lenient=ours)

@@ -66,9 +66,11 @@ def _agreed(values: Ints, case: Ints, parts: Sequence[Part], what: str) -> Ints:
     name = sheet.facts["case"][row]
     cause = f"case '{name}' has one {what} in {places[0]} and another in {places[1]}"
     cause += f", as have {more:,} more" if more else ""
+    if what != "truth":
+        raise InputError(f"{cause}; choose another with --cluster, or none with --no-cluster")
     if len(parts) > 1:
         raise InputError(f"{cause}; if the tables hold different cases, add --unpaired")
-    raise InputError(f"{cause}; if rows with one id are different cases, name it in --cluster")
+    raise InputError(f"{cause}; if rows with one id are different cases, see --case and --cluster")
 
 
 def _clusters(codes: Ints, column: str, options: Options, notes: Notes) -> Units | None:
@@ -146,7 +148,7 @@ def join(
         raters=(),
         ids=None if ids is None else ids.filter(kept),
         clusters=clusters,
-        cluster_column=clusters and column,
+        cluster_column=column if clusters else None,
         covariates={
             c: one_spelling(v) if v.dtype == pl.String else v for c, v in covariates.items()
         },

@@ -1,7 +1,7 @@
 """Which column of a table is what. An option names a column in the tables that have it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from otoptic.stats.reading.outputs import (
     find_outputs,
     holds_answers,
     is_named,
+    sample,
 )
 from otoptic.stats.results import Notes
 from otoptic.tables import Table
@@ -89,22 +90,53 @@ def spellings(table: Table, column: str) -> list[str]:
     return list({value_key(cell): cell for cell in cells.reverse()}.values())
 
 
-def _is_unique(table: Table, column: str) -> bool:
-    return table.frame[column].n_unique() == table.frame.height
+def with_joint_case(table: Table, options: Options) -> Table:
+    """Add a case column made of several: those of `--case A,B`, or a patient and a side."""
+    if options.case:
+        name, parts = options.case, [table.find(part) for part in options.case.split(",")]
+    elif _filled(table, (*usual.CASE, *usual.OTHER_CASE)):
+        return table
+    else:
+        name, parts = "case", [table.find(*usual.PATIENT), table.find(*usual.SIDE)]
+    columns = [part for part in parts if part]
+    if table.find(name) or len(columns) < len(parts):
+        return table
+    joint = table.frame.select(pl.concat_str(columns, separator=":").alias(name)).to_series()
+    # A patient's side may be photographed several times, and then names no single case.
+    if not (options.case or _are_unique(table, [*columns, *_row_keys(table, options)])):
+        return table
+    return replace(table, frame=table.frame.with_columns(joint))
+
+
+def _are_unique(table: Table, columns: Sequence[str]) -> bool:
+    return table.frame.n_unique(list(dict.fromkeys(columns))) == table.frame.height
+
+
+def _holds_names(table: Table, column: str) -> bool:
+    """Words or whole numbers, as opposed to a column of scores that is called `model`."""
+    whole = all(cell.isdigit() for cell in sample(table, column))
+    return whole or not holds_answers(table, column, ())
+
+
+def _row_keys(table: Table, options: Options) -> list[str]:
+    """The columns that may give a case several rows: none, unless one says who scored it."""
+    given = [c for name in (options.reader, options.modality) if (c := _given(table, name))]
+    who = [c for c in _filled(table, (*usual.READER, *usual.MODEL)) if _holds_names(table, c)]
+    return [*given, *who, *_filled(table, (*usual.MODALITY, *usual.REPEAT))] if given or who else []
 
 
 def _case(table: Table, options: Options, taken: Sequence[str], alone: bool) -> str | None:
     if column := _given(table, options.case):
         return column
-    long = _filled(table, (*usual.READER, *usual.MODEL, *usual.MODALITY, "fold"))
-    long += filter(None, (_given(table, name) for name in (options.reader, options.modality)))
     cluster = _given(table, options.cluster)
+    keys = _row_keys(table, options)
     for names in (usual.CASE, usual.OTHER_CASE, usual.PATIENT):
         choices = [column for column in _filled(table, names) if column not in taken]
-        # A patient's id names a case only while each patient has one row.
+        # A patient's id names a case only while nobody scores a patient twice.
         shared = choices if names is usual.PATIENT else [cluster]
-        choices = [c for c in choices if long or c not in shared or _is_unique(table, c)]
-        if alone and not long and len(choices) > 1:
+        own = keys if names is usual.PATIENT else [*keys, *_filled(table, usual.MODALITY)]
+        choices = [c for c in choices if c not in shared or _are_unique(table, [c, *own])]
+        if alone and not own and len(choices) > 1:
             return max(choices, key=lambda column: table.frame[column].n_unique())
         if choices:
             return _only(choices, "case")
@@ -125,10 +157,10 @@ def _key(table: Table, names: Sequence[str], case: str | None, what: str) -> str
     for column in _filled(table, names):
         answers = holds_answers(table, column, ())
         if _varies_within_case(table, column, case):
-            is_key = bool(scored) or not answers or table.frame[column].str.contains(r"^\d+$").all()
+            is_key = bool(scored) or _holds_names(table, column)
         else:  # readers who each saw cases of their own
             is_key = bool(scored) and is_named(column, usual.READER) and not (answers and case)
-        choices += [column] * bool(is_key)
+        choices += [column] * is_key
     return _only(choices, what)
 
 
@@ -195,6 +227,7 @@ def find_layout(
         "repeat": None if ours else next(iter(_filled(table, usual.REPEAT)), None),
     }
     taken = {*keys.values(), *truth.values(), *(table.find(name) for name in options.bands)}
+    taken |= {table.find(part) for part in (options.case or "").split(",") if part}
     free = [c for c in columns if c not in taken and table.frame[c].null_count() < len(table.rows)]
     chosen = list(dict.fromkeys(filter(None, (table.find(name) for name in options.score))))
     outputs = find_outputs(table, free, classes, notes, labels=labels, ours=ours, chosen=chosen)

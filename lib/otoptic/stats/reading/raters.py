@@ -138,6 +138,7 @@ def _reads(pieces: Sequence[_Piece], folds: dict[str, int]) -> Reads:
         np.concatenate(calls) if len(calls) == len(pieces) else None,
         np.concatenate([_numbered(p.sheet, "fold", folds)[p.rows] for p in pieces]),
     )
+    assert reads.folds is not None
     if (np.diff(reads.cases) > 0).all():
         return reads
     return reads.take(np.argsort(reads.cases * (len(folds) + 1) + reads.folds, kind="stable"))

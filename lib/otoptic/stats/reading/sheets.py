@@ -11,12 +11,19 @@ from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.answers import Answers, outcome_codes, read_answers
-from otoptic.stats.reading.layout import Layout, find_layout, find_truth, spellings, truth_options
+from otoptic.stats.reading.layout import (
+    Layout,
+    find_layout,
+    find_truth,
+    spellings,
+    truth_options,
+    with_joint_case,
+)
 from otoptic.stats.reading.outputs import Columns
 from otoptic.stats.reading.sources import TableSource
 from otoptic.stats.reading.task import MISSING, class_task, label_task, pooled_classes
 from otoptic.stats.results import Notes
-from otoptic.stats.study import Task
+from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table
 
 COVARIATE = "by "
@@ -168,7 +175,7 @@ def read_sheets(
     read: Sequence[tuple[TableSource, Table]], options: Options, notes: Notes, task: Task | None
 ) -> tuple[Task, list[Sheet]]:
     """Interpret the tables together, for a task that is found unless it is given."""
-    tables = [table for _, table in read]
+    tables = [with_joint_case(table, options) for _, table in read]
     _require_columns(tables, options)
     truths, layouts = [], []
     for table in tables:
@@ -188,7 +195,9 @@ def read_sheets(
         hint = f"choose with --score among {_columns(tables)}"
         raise InputError(f"no column holds scores; {hint}", _only(tables))
     task = task or (label_task(classes) if labels else class_task(classes, outputs, options, notes))
+    if task.kind != "binary" and MACRO in task.targets:
+        raise InputError(f"rename the class '{MACRO}': that is what the classes' mean is called")
     return task, [
         _sheet(source, table, truth, layout, task, options, notes)
-        for (source, table), truth, layout in zip(read, truths, layouts, strict=True)
+        for (source, _), table, truth, layout in zip(read, tables, truths, layouts, strict=True)
     ]

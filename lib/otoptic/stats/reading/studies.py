@@ -94,6 +94,9 @@ def load(
         return gather_raters(cohort, parts, cases, folds, options, notes)
 
     studies = [study(name, sets[name], notes) for name in _reported(sets, options)]
+    left = [name for name in sets if name not in [each.name for each in studies]]
+    if left and not options.sets and len(every) == len(given):
+        notes.add(f"not reported unless --set names them: {some(left)}")
     if not any(each.raters for each in studies):
         raise InputError("no case has both a truth and a score", sheets[0].table.source)
     has_validation = bool(options.validation or tuning_name)

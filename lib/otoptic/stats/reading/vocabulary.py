@@ -13,6 +13,7 @@ OTHER_CASE = (
     *("sample_id", "target_id", "ear_id", "eye_id"),
 )
 PATIENT = ("patient", "patient_id", "subject", "subject_id", "participant", "participant_id")
+SIDE = ("side", "ear", "eye", "laterality")
 SCORE = (
     *("score", "scores", "p", "prob", "proba", "probability", "y_score", "y_prob", "y_proba"),
     *("rating", "confidence", "logit", "risk"),
@@ -34,7 +35,7 @@ OTHER_SET = ("dataset", "study")
 DEMOGRAPHICS = ("sex", "gender", "age")
 NOT_A_SCORE = (
     *(*CASE, *OTHER_CASE, *PATIENT, *REPEAT, *SET, *OTHER_SET, *DEMOGRAPHICS, *MODALITY),
-    *("fold", "group", "cluster", "side", "eye", "ear", "site", "centre", "center", "hospital"),
+    *(*TRUTH, *SIDE, "fold", "group", "cluster", "site", "centre", "center", "hospital"),
     *("year", "date", "time", "frame", "seed", "index", "row", "n", "no", "nr", "#", "mrn"),
     *("accession", "unnamed: 0", "age_years"),
 )
