@@ -10,7 +10,7 @@ Tensor = Any
 
 
 class ApplyViews(keras.layers.Layer):
-    """Takes (pixels, views) and gives float32 pixels. Stages that `spec` never draws are left out."""
+    """From (pixels, views) to float32 pixels. Stages that `spec` never draws are skipped."""
 
     def __init__(self, spec: AugmentSpec) -> None:
         # Half precision cannot address the pixels of a 224 x 224 picture.

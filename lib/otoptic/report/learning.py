@@ -35,7 +35,7 @@ def draw_learning_curves(history: Sequence[Record], title: str, path: Source) ->
                 _draw_fold(axes, rows, field, by_penalty, style)
             axes.set_ylabel(_PANELS[field])
             if by_penalty:
-                axes.set(xscale="log", xlabel="L2 penalty")
+                _label_penalties(axes, sorted({row["penalty"] for row in history}))
             else:
                 _label_epochs(axes, list(folds.values()))
         if len(folds) <= _MOST_FOLDS_IN_LEGEND:
@@ -61,6 +61,12 @@ def _draw_fold(axes: "Axes", rows: list[Record], field: str, by_penalty: bool, s
     values = [float("nan") if row[field] is None else row[field] for row in rows]
     kept = [index for index, row in enumerate(rows) if row["kept"]]
     axes.plot(places, values, linewidth=1, marker="o", markersize=5, markevery=kept, **style)
+
+
+def _label_penalties(axes: "Axes", penalties: list[float]) -> None:
+    axes.set(xscale="log", xlabel="L2 penalty")
+    axes.set_xticks(penalties, [f"{penalty:g}" for penalty in penalties])
+    axes.minorticks_off()
 
 
 def _label_epochs(axes: "Axes", folds: list[list[Record]]) -> None:

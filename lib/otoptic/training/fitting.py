@@ -66,7 +66,7 @@ class FoldFit:
         """Fit the head again with the chosen penalty, on training and validation rows together."""
         chosen = self.state.history[best_index(self.state.history, self.spec.keep)]
         problem = self._linear_problem(chosen.phase, np.concatenate([self.train, self.validation]))
-        self._set_head(*problem.solve(chosen.penalty or 0))
+        self._set_head(*problem.solve([chosen.penalty or 0])[0])
 
     @cached_property
     def _targets(self) -> np.ndarray:
@@ -141,7 +141,7 @@ class FoldFit:
         held = self._features(name, plain(self.validation))
         # With nothing to choose on, the middle penalty is the safest.
         penalties = phase.penalties if len(held) else [float(np.median(phase.penalties))]
-        heads = [problem.solve(penalty) for penalty in penalties]
+        heads = problem.solve(penalties)
         own = self._features(name, plain(self.train))
         for number, (penalty, head) in enumerate(zip(penalties, heads, strict=True), 1):
             wanted, outputs = self._targets[self.train], self._head_outputs(own, *head)

@@ -1,10 +1,14 @@
 """Fitting the output layer outright: logistic regression on pooled features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
+from threadpoolctl import threadpool_limits
+
+Head = tuple[np.ndarray, np.ndarray]  # a Dense layer's kernel and bias
 
 MAX_ITERATIONS = 200
 
@@ -30,15 +34,23 @@ class LinearProblem:
         scale = deviation + 0.1 * deviation.mean() + 1e-12
         return cls((features - mean) / scale, mean, scale, targets, weights, softmax)
 
-    def solve(self, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel and bias, for raw features, that minimise loss + penalty / 2 * |kernel|^2."""
-        shape = (self.features.shape[1] + 1, self.targets.shape[1])
-        options = {"maxiter": MAX_ITERATIONS, "ftol": 1e-7}
-        start = np.zeros(shape).ravel()
-        fit = minimize(self._cost, start, (penalty,), "L-BFGS-B", jac=True, options=options)
-        solution = fit.x.reshape(shape)
-        kernel = solution[:-1] / self.scale[:, None]
-        return kernel.astype(np.float32), (solution[-1] - self.mean @ kernel).astype(np.float32)
+    def solve(self, penalties: Sequence[float]) -> list[Head]:
+        """For each penalty, the head that minimises loss + penalty / 2 * |kernel|^2."""
+        solution = np.zeros((self.features.shape[1] + 1) * self.targets.shape[1])
+        options = {"maxiter": MAX_ITERATIONS, "ftol": 1e-6}
+        heads = []
+        # These products are too thin to share out: a second thread only spins.
+        with threadpool_limits(1, "blas"):
+            for penalty in penalties:  # each fit starts where the last one ended
+                fit = minimize(self._cost, solution, penalty, "L-BFGS-B", True, options=options)
+                solution = fit.x
+                heads.append(self._for_raw_features(solution))
+        return heads
+
+    def _for_raw_features(self, flat: np.ndarray) -> Head:
+        parameters = flat.reshape(-1, self.targets.shape[1])
+        kernel = parameters[:-1] / self.scale[:, None]
+        return kernel.astype(np.float32), (parameters[-1] - self.mean @ kernel).astype(np.float32)
 
     def _cost(self, flat: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         parameters = flat.reshape(-1, self.targets.shape[1])

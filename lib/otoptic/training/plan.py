@@ -50,6 +50,8 @@ class Plan:
             input=self.recipe.input,
             views=self.recipe.views,
             labels=tuple(self.cohort.labels),
+            merge=self.cohort.labelling.merge,
+            bands=self.cohort.labelling.bands,
             recipe=msgspec.to_builtins(self.recipe),
             seed=self.seed,
         )

@@ -51,7 +51,7 @@ class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     schedule: Literal["constant", "step", "cosine"] = "constant"
     step_epochs: AtLeastOne = 1
     step_factor: Positive = 1.0
-    penalties: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = (1000.0, 100.0, 10.0)
+    penalties: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = (1e3, 300, 100, 30, 10)
     refit: bool = False  # once the penalty is chosen, fit again with the validation rows too
 
 

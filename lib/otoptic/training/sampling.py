@@ -39,7 +39,7 @@ def epoch_samples(
     epoch: int,
     rng: np.random.Generator,
 ) -> Samples:
-    """One epoch, shuffled. Each row cycles through `views` augmented views; None is ever new ones."""
+    """One epoch, shuffled. A row cycles through `views` augmented views, or for None new ones."""
     rows = np.sort(
         np.repeat(oversampled(rows, truth, rng) if spec.oversample else rows, spec.repeats)
     )

@@ -106,7 +106,7 @@ class Trainer:
         return self.network
 
     def scorer(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Scores of rows by the present weights: in float32 and in the views that `predict` uses."""
+        """Scores of rows by the present weights, in float32 and in the views of `predict`."""
         self.finished_network()
         views, task = self.plan.recipe.views, self.plan.cohort.task
         if self.accelerated or views.rotations_deg or views.scales or views.flip:
@@ -131,7 +131,7 @@ class Trainer:
         keras.utils.set_random_seed(self.plan.seed)
         cohort, shape = self.plan.cohort, self.pixels.array.shape[1:]
         spec, classes = self.plan.recipe.network, len(cohort.classes)
-        return build_network(spec, shape, cohort.task, classes, weights, portable=self.accelerated)
+        return build_network(spec, shape, cohort.task, classes, weights)
 
     def _cut(self, phase: Phase) -> str | None:
         """The last layer whose output training cannot change, if there is one."""
