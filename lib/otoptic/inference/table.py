@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from otoptic.names import find_name
 from otoptic.records import Record
 from otoptic.tables import to_csv
 from otoptic.training.card import Card
+from otoptic.training.groups import PATIENT_COLUMNS
 
 # An input's own `p_value` or `truth_old` would be taken for a class of the model.
 _RESERVED = ("p_", "truth_", "prediction_")
@@ -37,3 +39,19 @@ def _row(record: Record, card: Card) -> Record:
         for name, value in record.items()
         if name not in row and name not in ("scores", "prediction")
     }
+
+
+def placed(answer: Record, per_fold: bool) -> Record:
+    """An answer of `predict` with the table's `fold`, `set` and `group`. A mean has no fold."""
+    folds = answer["folds"]
+    patient = find_name(answer, "group", *PATIENT_COLUMNS)
+    kept = {"input_fold": answer["fold"]} if "fold" in answer and not per_fold else {}
+    return (
+        {name: value for name, value in answer.items() if name != "folds"}
+        | kept
+        | {
+            "fold": folds[0] if len(folds) == 1 else None,
+            "set": "train" if answer.get("trained_on") else answer.get("set", "test"),
+            "group": answer[patient] if patient else answer.get("scan", answer["case"]),
+        }
+    )

@@ -17,7 +17,8 @@ def add_backward(graph: Graph, layer: Layer, gradient: str, x: str, y: str) -> s
 
 
 def _batch_norm(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
-    scale = np.array(layer.gamma) / np.sqrt(np.array(layer.moving_variance) + layer.epsilon)
+    gamma, _, _, variance = layer.get_weights()
+    scale = gamma / np.sqrt(variance + layer.epsilon)
     return graph.node("Mul", gradient, per_channel(scale, layer))
 
 

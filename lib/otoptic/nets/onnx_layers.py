@@ -67,8 +67,7 @@ def _separable(graph: Graph, layer: Layer, x: str) -> str:
 
 
 def _batch_norm(graph: Graph, layer: Layer, x: str) -> str:
-    weights = (layer.gamma, layer.beta, layer.moving_mean, layer.moving_variance)
-    return graph.node("BatchNormalization", x, *map(np.array, weights), epsilon=layer.epsilon)
+    return graph.node("BatchNormalization", x, *layer.get_weights(), epsilon=layer.epsilon)
 
 
 def _relu(graph: Graph, layer: Layer, x: str) -> str:

@@ -63,5 +63,8 @@ with _silenced_stderr():
         logging.getLogger(_library).setLevel(logging.ERROR)
         logging.getLogger(_library).propagate = False
     _gpu_name()  # the first look at the devices is noisy too
+if keras.backend.backend() == "jax":
+    # Keras may yet import TensorFlow, which announces oneDNN on stderr whatever its log level.
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 __all__ = ["device_name", "has_gpu", "keras"]

@@ -78,7 +78,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     input: InputSpec
     views: ViewSpec = ViewSpec()
     thresholds: dict[str, float] = {}
-    labels: tuple[str, ...] = ()  # the columns that the truth came from
+    labels: tuple[str, ...] = ()  # the columns that the truth came from,
+    merge: tuple[str, ...] = ()  # their values that were merged into one class,
+    bands: tuple[float, ...] = ()  # and the edges at which their numbers were banded
     recipe: dict[str, Any] = {}
     seed: int = 0
     fold: int | None = None

@@ -1,0 +1,140 @@
+"""`gradcam`: which parts of an input spoke for a class, by the folds that `predict` would ask."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from otoptic.errors import OnError, Source, UsageError, raise_error, reporting, some
+from otoptic.files import output_stem
+from otoptic.inference.batches import Prepared, Scored, prepared
+from otoptic.inference.decisions import leading_class
+from otoptic.inference.engines import Loader, OnnxEngine
+from otoptic.inference.heatmap_files import write_heatmap
+from otoptic.inference.models import Fold, Model, open_model
+from otoptic.inference.prediction import answer, noting_training_data
+from otoptic.inference.scoring import score_inputs
+from otoptic.inference.sources import find_inputs, source_of, with_frames
+from otoptic.inference.truth import labelled
+from otoptic.names import value_key
+from otoptic.nets.heatmaps import Method, direction_of, evidence
+from otoptic.nets.specs import feature_layer, output_units
+from otoptic.parallel import submit_ahead
+from otoptic.records import Record
+from otoptic.training.card import Card
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class GradcamOptions:
+    classes: tuple[str, ...] = ()  # by default the predicted one; for CT, the positive one
+    method: Method = "gradcam"
+    layer: str | None = None  # by default the last convolution's; for saliency, the input
+    labels: Source | None = None  # a table to join to the records
+
+
+def gradcam(
+    model: Source | Model,
+    inputs: Sequence[Source | Record],
+    folder: Source = "heatmaps",
+    options: GradcamOptions | None = None,
+    on_error: OnError = raise_error,
+) -> Iterator[Record]:
+    """Write an overlay and a heatmap for each input and class, and yield their records."""
+    options = options or GradcamOptions()
+    opened = model if isinstance(model, Model) else open_model(model)
+    explainer = _Explainer(opened, Path(folder), options)
+    found = labelled(find_inputs(inputs, opened.card.input, on_error), opened.card, options.labels)
+    return noting_training_data(_explained(explainer, with_frames(found, on_error), on_error))
+
+
+def _explained(
+    explainer: "_Explainer", records: Iterator[Record], on_error: OnError
+) -> Iterator[Record]:
+    empty = []
+    for record, future in submit_ahead(explainer.explain, records, explainer.engine.workers):
+        with reporting(source_of(record), on_error):
+            empty += [result["case"] for result in future.result() if result["empty"]]
+            yield from future.result()
+    if empty:
+        log.warning("nothing speaks for the class in %s, so the map is empty", some(empty))
+
+
+class _Explainer:
+    """The usual layer's gradients come from the ONNX twin; any other's need Keras."""
+
+    def __init__(self, model: Model, folder: Path, options: GradcamOptions) -> None:
+        self.model, self.folder, self.method = model, folder, options.method
+        self.engine = OnnxEngine([model])
+        self.classes = [_class_index(model.card, name) for name in options.classes]
+        usual = feature_layer(model.card.network)
+        self.layer = options.layer or ("image" if options.method == "saliency" else usual)
+        self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
+
+    def explain(self, record: Record) -> list[Record]:
+        card, item = self.model.card, prepared([self.model], record)
+        scored, features = self._score(item)
+        results = []
+        for index in self.classes or [_usual_class(scored, card)]:
+            name = card.classes[index]
+            what = (item.key, self.model.path.absolute(), name, self.method, self.layer)
+            stem = self.folder / output_stem(record["case"], "\0".join(map(str, what)))
+            signed, probability = self._evidence(item, features, index), scored["scores"][name]
+            files = write_heatmap(stem, record, card.input, signed, name, probability)
+            results.append(scored | {"class": name, "probability": probability} | files)
+        return results
+
+    def _score(self, item: Prepared) -> tuple[Record, dict[Fold, np.ndarray]]:
+        """`predict`'s answer, and each fold's features for the first view: the input itself."""
+        model, folds = self.model, item.folds[self.model]
+        features: dict[Fold, np.ndarray] = {}
+
+        def forward(batch: np.ndarray) -> np.ndarray:
+            outputs, maps = self.engine.run(folds, batch)
+            for fold, each in zip(folds, maps, strict=True):
+                features.setdefault(fold, each[:1])
+            return outputs
+
+        inputs = item.pixels[model][None]
+        scores = score_inputs(forward, inputs, model.card.views, model.card.task)[0]
+        scored = Scored(item.record, {model: dict(zip(folds, scores, strict=True))})
+        return answer([scored], {model: list(folds)}, model.card), features
+
+    def _evidence(self, item: Prepared, features: dict[Fold, np.ndarray], index: int) -> np.ndarray:
+        """The mean of the folds' signed maps, which is the map of their mean logit."""
+        card = self.model.card
+        units = output_units(card.network, card.task, len(card.classes))
+        direction = direction_of(index, len(card.classes), units)
+        maps = []
+        for fold, activations in features.items():
+            if self.keras:
+                inputs = item.pixels[self.model][None].astype(np.float32)
+                activations, gradients = self.keras(fold, self.layer)(inputs, direction)
+            else:
+                gradients = self.engine.gradients(fold, activations, direction)
+            maps.append(evidence(activations[0], gradients[0], self.method))
+        return np.mean(maps, axis=0)
+
+
+def _keras_gradients(model: Model, layer: str) -> Loader:
+    from otoptic.nets.gradients import layer_gradients
+    from otoptic.training.model_folder import load_keras
+
+    loader = Loader(lambda fold, name: layer_gradients(load_keras(fold.folder), name))
+    loader(model.folds[0], layer)  # a wrong name is refused before any input is read
+    return loader
+
+
+def _class_index(card: Card, name: str) -> int:
+    keys = [value_key(known) for known in card.classes]
+    if value_key(name) not in keys:
+        raise UsageError(f"the class must be one of {some(card.classes, 20)}; got '{name}'")
+    return keys.index(value_key(name))
+
+
+def _usual_class(scored: Record, card: Card) -> int:
+    """A CT map shows disease, dimmed by its probability, so that a normal ear stays cool."""
+    return 1 if card.input.geometry and card.task == "binary" else leading_class(scored, card)

@@ -1,0 +1,134 @@
+"""`predict`: records in, records with scores and a decision out."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from otoptic.errors import OnError, Source, UsageError, raise_error, some
+from otoptic.inference.batches import EngineName, Scored, score_records
+from otoptic.inference.decisions import Thresholds, merge_case, scored_record
+from otoptic.inference.models import Fold, Model, mean_thresholds, open_models
+from otoptic.inference.sources import find_inputs, with_frames
+from otoptic.inference.truth import labelled
+from otoptic.records import Record
+from otoptic.training.card import Card
+
+log = logging.getLogger(__name__)
+
+Panel = dict[Model, list[Fold]]  # the folds whose mean gives one answer
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    by_case: bool = False  # merge a case's images by the card's rule
+    per_fold: bool = False  # an answer from each fold, not their mean
+    labels: Source | None = None  # a table to join to the records
+    threshold: float | None = None  # in place of the model's own
+    engine: EngineName = "auto"
+    track: Callable[[Iterable[Scored]], Iterable[Scored]] = iter  # wraps the images, for a bar
+
+
+def predict(
+    model: Source | Sequence[Source],
+    inputs: Sequence[Source | Record],
+    options: PredictOptions | None = None,
+    on_error: OnError = raise_error,
+) -> Iterator[Record]:
+    """Score files, folders, tables or records with a model folder, a run, or several of them."""
+    return _predict(open_models(model), inputs, options or PredictOptions(), on_error)
+
+
+def predict_table(
+    model: Source | Sequence[Source],
+    inputs: Sequence[Source | Record],
+    options: PredictOptions | None = None,
+    on_error: OnError = raise_error,
+) -> str:
+    """The same as CSV with a row for each case, in the form of a run's predictions.csv."""
+    from otoptic.inference.table import placed, predictions_csv
+
+    models, options = open_models(model), replace(options or PredictOptions(), by_case=True)
+    rows = [placed(a, options.per_fold) for a in _predict(models, inputs, options, on_error)]
+    return predictions_csv(rows, models[0].card) if rows else ""
+
+
+def _predict(
+    models: Sequence[Model],
+    inputs: Sequence[Source | Record],
+    options: PredictOptions,
+    on_error: OnError,
+) -> Iterator[Record]:
+    card = models[0].card
+    if options.threshold is not None and card.task == "multiclass":
+        raise UsageError("a threshold needs a binary or multi-label model; this one is multi-class")
+    records = labelled(find_inputs(inputs, card.input, on_error), card, options.labels)
+    images = with_frames(records, on_error)
+    scored = options.track(score_records(models, images, options.engine, on_error))
+    units = _cases(scored) if options.by_case else ([image] for image in scored)
+    answers = (each for unit in units for each in _answers(unit, card, options))
+    return noting_training_data(answers)
+
+
+def noting_training_data(answers: Iterable[Record]) -> Iterator[Record]:
+    """Pass the answers on, then name the cases whose scores say nothing about new patients."""
+    seen = {}
+    for answer in answers:
+        if answer.get("trained_on"):
+            seen[answer["case"]] = None
+        yield answer
+    if seen:
+        log.warning("no fold held out %s, so those scores are optimistic (trained_on)", some(seen))
+
+
+def _cases(scored: Iterable[Scored]) -> Iterable[list[Scored]]:
+    cases: dict[str, list[Scored]] = {}
+    for image in scored:
+        cases.setdefault(image.record["case"], []).append(image)
+    return cases.values()
+
+
+def _answers(images: Sequence[Scored], card: Card, options: PredictOptions) -> Iterator[Record]:
+    panel = _shared_folds(images)
+    if not options.per_fold:
+        yield answer(images, panel, card, options.threshold)
+        return
+    for model, folds in panel.items():
+        for fold in folds:
+            its_images = [image for image in images if fold in image.scores[model]]
+            place = {"model": str(model.path)} if len(panel) > 1 else {}
+            alone = answer(its_images, {model: [fold]}, model.card, options.threshold)
+            yield alone | place | {"fold": fold.card.fold}
+
+
+def _shared_folds(images: Sequence[Scored]) -> Panel:
+    """A fold that trained on one image of a case knows the patient, so it judges none of them."""
+    return {
+        model: [f for f in model.folds if all(f in image.scores[model] for image in images)]
+        or [f for f in model.folds if any(f in image.scores[model] for image in images)]
+        for model in images[0].scores
+    }
+
+
+def answer(
+    images: Sequence[Scored], panel: Panel, card: Card, threshold: float | None = None
+) -> Record:
+    """One record for an image, or a case of several: the mean of each model's mean of folds."""
+    thresholds: Thresholds = mean_thresholds([m.thresholds(folds) for m, folds in panel.items()])
+    if threshold is not None:
+        thresholds = dict.fromkeys(card.classes, threshold)
+    records = [scored_record(i.record, _mean(i, panel), card, thresholds) for i in images]
+    merged = merge_case(records, card, thresholds) if len(records) > 1 else records[0]
+    if any(record.get("trained_on") for record in records):
+        merged["trained_on"] = True
+    numbers = {fold.card.fold for folds in panel.values() for fold in folds}
+    return merged | {"folds": sorted(filter(None, numbers))}
+
+
+def _mean(image: Scored, panel: Panel) -> np.ndarray:
+    means = [
+        np.mean([image.scores[model][f] for f in folds if f in image.scores[model]], axis=0)
+        for model, folds in panel.items()
+    ]
+    return np.mean(means, axis=0)

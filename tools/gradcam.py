@@ -1,0 +1,82 @@
+"""gradcam: heatmaps of what a model looked at."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from otoptic import inference
+from otoptic.report.figures import plot_format
+
+from ._options import OutputFolder
+from ._shell import Command, emit, fail, track
+
+
+def gradcam(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model folder, or a RUN from train-cnn.")
+    ],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...",
+            help="Pictures, regions, folders or tables; without any, records or an array on stdin.",
+        ),
+    ] = None,
+    output: OutputFolder = Path("heatmaps"),
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class",
+            metavar="NAME",
+            help="The class to explain; repeatable. By default the predicted one, and for CT the "
+            "positive one.",
+        ),
+    ] = None,
+    method: Annotated[
+        Literal["gradcam", "hirescam", "saliency"],
+        typer.Option(help="How gradients are weighted into a map."),
+    ] = "gradcam",
+    layer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Another layer than the last, such as block12."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
+    ] = None,
+    gallery: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also draw each class's best and worst predictions."),
+    ] = None,
+    gallery_size: Annotated[
+        int, typer.Option(min=1, max=12, metavar="N", help="Pictures in each row of the gallery.")
+    ] = 5,
+) -> None:
+    """Draw heatmaps of where a model found evidence for a class.
+
+    Each input gets an overlay (PNG) and a heatmap (.npy) at its own size. A CT region's overlay is
+    a montage of its slices, and its heatmap is also written as NIfTI to lay over the scan.
+    """
+    if gallery:
+        plot_format(gallery)
+    opened = inference.open_model(model)
+    if gallery and not classes and opened.card.task == "multilabel":
+        classes = list(opened.card.classes)  # each label's rows need that label's maps
+    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels)
+    shown = []
+    for record in track(inference.gradcam(opened, inputs or [], output, options, fail), "heatmaps"):
+        emit(record)
+        shown += [record] if gallery else []
+    if gallery and shown:
+        inference.write_gallery(shown, gallery, gallery_size)
+
+
+main = Command(
+    "gradcam",
+    gradcam,
+    examples=(
+        "gradcam run photo.jpg --class fungal",
+        "ct-roi scan/ -o ears | predict run | gradcam run",
+        "gradcam run labels.csv -o heatmaps --gallery gallery.png",
+    ),
+)

@@ -1,0 +1,102 @@
+"""predict: run a model folder or a run on pictures or CT regions."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from otoptic import inference
+from otoptic.errors import UsageError
+
+from ._shell import Command, emit, fail, track, write
+
+_RELEASED = "The CT authors' released weights"
+
+
+def predict(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model folder, or a RUN from train-cnn.")
+    ],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...",
+            help="Pictures, regions, folders or tables; without any, records or an array on stdin.",
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["image", "case"],
+        typer.Option(help="One answer for each image, or for each case by the model's rule."),
+    ] = "image",
+    per_fold: Annotated[
+        bool, typer.Option("--per-fold", help="Each fold's answer instead of their mean.")
+    ] = False,
+    ensemble: Annotated[
+        list[Path] | None,
+        typer.Option("--with", metavar="MODEL", help="Average with this model too; repeatable."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, metavar="P", help="Decide at this score, not the model's own."),
+    ] = None,
+    csv: Annotated[
+        bool, typer.Option("--csv", help="Write a predictions table, with a row for each case.")
+    ] = False,
+    engine: Annotated[
+        Literal["auto", "onnx", "keras"],
+        typer.Option(help="auto: ONNX Runtime, or Keras if a GPU would repay its start-up."),
+    ] = "auto",
+    from_h5: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="First make MODEL from these weights.", rich_help_panel=_RELEASED
+        ),
+    ] = None,
+    task: Annotated[
+        Literal["pathological", "cholesteatoma"] | None,
+        typer.Option(help="What those weights detect.", rich_help_panel=_RELEASED),
+    ] = None,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Replace a model at MODEL.", rich_help_panel=_RELEASED),
+    ] = False,
+) -> None:
+    """Score pictures or CT regions with a trained model.
+
+    A RUN answers with the mean of its folds. An input from its own training data, known by
+    content, is scored only by the fold that held it out. For research, not for diagnosis.
+    """
+    if bool(from_h5) != bool(task):
+        raise UsageError("--from-h5 and --task go together: the two tasks' files look alike")
+    if from_h5 and task:
+        card = inference.convert_released(from_h5, task, model, force)
+        if not inputs:
+            emit(
+                {"model": model.absolute(), "classes": card.classes, "thresholds": card.thresholds}
+            )
+            return
+    counted = partial(track, what="predicting")
+    options = inference.PredictOptions(by == "case", per_fold, labels, threshold, engine, counted)
+    models = [model, *(ensemble or ())]
+    if csv:
+        write(inference.predict_table(models, inputs or [], options, fail).encode())
+        return
+    for record in inference.predict(models, inputs or [], options, fail):
+        emit(record)
+
+
+main = Command(
+    "predict",
+    predict,
+    examples=(
+        "predict run photo.jpg",
+        "oto-score v.mp4 | oto-stitch | predict run --by case",
+        "ct-roi scan/ | predict run",
+        "predict run --with other-run photos/ --labels labels.csv --csv | roc-compare -",
+        "predict authors-model --from-h5 weights.h5 --task cholesteatoma",
+    ),
+)
