@@ -46,7 +46,7 @@ def test_one_self_contained_page_with_every_section(tmp_path):
     result = merge_results([run, compare(multilabel(), by="sex") | {"title": "Labels"}])
     page = Page(write_report(result, tmp_path / "r.html"))
     assert all(source.startswith("data:image/") for source in page.values("src"))
-    assert len(page.values("src")) == 2 + 2 + 3 + 3  # two sets, the labels, the pictures
+    assert len(page.values("src")) == 2 + 2 + 4 + 3  # two sets, the labels, the pictures
     assert page.values("href") == ["#section-1", "#section-2"]
     expected = ["Results: external", "Cases in the splits of net", "1,237,378", "keras 9.9.9"]
     expected += ["seed 7", "seed 11", "3 of 5", "Label combinations", "2. Labels"]

@@ -34,6 +34,13 @@ def test_folds_give_a_band_and_a_yes_no_reader_a_point():
     assert area == approx(only(result["folds"], metric="auc")["mean"], abs=0.01)
 
 
+def test_a_set_that_every_fold_scored_shows_the_interval_over_cases():
+    result = compare(("net", predictions(40, name="external", every_fold=True)))
+    with roc_figure(sets_of(result)) as figure:
+        label = figure.axes[0].get_legend().get_texts()[0].get_text()
+    assert label.endswith("({:.2f}\u2013{:.2f})".format(*result["curves"][0]["ci"]))
+
+
 def test_confusion_rows_are_true_and_columns_predicted():
     result = compare({"truth": ["no"] * 4 + ["yes"] * 2, "prediction": ["no"] + ["yes"] * 5})
     with confusion_figure(matrices(sets_of(result))) as figure:

@@ -68,6 +68,18 @@ def matrices(parts: Sequence[SetResult]) -> list[tuple[str, Row]]:
     return found[:MAX_MATRICES]
 
 
+def label_matrices(part: SetResult) -> list[tuple[str, Row]]:
+    """A multi-label task's matrix for each label by itself."""
+    return [
+        (
+            f"{short(row['name'], 20)}: {short(row['class'], 20)}",
+            {"classes": ["no", "yes"], "matrix": [[row["tn"], row["fp"]], [row["fn"], row["tp"]]]},
+        )
+        for row in part["operating_points"]
+        if part.task == "multilabel" and "tp" in row
+    ][:MAX_MATRICES]
+
+
 @contextmanager
 def confusion_figure(titled: Sequence[tuple[str, Row]]) -> Iterator["Figure"]:
     """Counts, shaded by their share of the true class."""

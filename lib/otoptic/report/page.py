@@ -14,7 +14,12 @@ from otoptic.report import result_grids
 from otoptic.report.examples import data_uri, embedded
 from otoptic.report.figures import figure_bytes
 from otoptic.report.grids import Cell, Column, Grid, Row, count, fixed, grid, words
-from otoptic.report.matrix_plots import confusion_figure, correlation_figure, matrices
+from otoptic.report.matrix_plots import (
+    confusion_figure,
+    correlation_figure,
+    label_matrices,
+    matrices,
+)
 from otoptic.report.methods import methods
 from otoptic.report.results import Result, SetResult, section_title, sections_of, sets_of
 from otoptic.report.roc_plots import roc_figure
@@ -86,12 +91,18 @@ def _set(part: SetResult) -> dict[str, Any]:
     if part["correlations"]:
         caption = "Pearson's r between the true labels, their combinations and the covariates."
         blocks.append(_picture(correlation_figure(part), caption))
-    points = " A point is a yes/no reader." * any(shape["point"] for shape in part["shapes"])
-    blocks.append(_picture(roc_figure([part]), f"ROC curves.{points}"))
+    remarks = {
+        "draw_mean": " A curve with a band is the mean of the folds' curves, as is its AUC.",
+        "point": " A point is a yes/no reader.",
+    }
+    used = [text for key, text in remarks.items() if any(s.get(key) for s in part["shapes"])]
+    blocks.append(_picture(roc_figure([part]), "".join(["ROC curves.", *used])))
     blocks += result_grids.statistics_grids(part)
     if titled := matrices([part]):
         caption = "Confusion matrices, shaded by the share of each true class."
         blocks.append(_picture(confusion_figure(titled), caption))
+    if titled := label_matrices(part):
+        blocks.append(_picture(confusion_figure(titled), "Confusion matrices of each label."))
     return {"name": part.name, "summary": part.summary, "blocks": blocks}
 
 

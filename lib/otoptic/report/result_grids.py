@@ -31,7 +31,7 @@ METRICS = {
     "exact_match": "Exact match",
     "mae": "MAE",
 }
-METHODS = {"delong": "DeLong", "mcnemar": "McNemar", "anova": "ANOVA", "obuchowski": "Obuchowski"}
+METHODS = {"delong": "DeLong", "mcnemar": "McNemar", "anova": "ANOVA"}
 RULES = {"youden": "Youden", "topleft": "top left"}
 FLATTERED = "* Threshold chosen on the data it is scored on, which flatters the decisions."
 
@@ -46,7 +46,7 @@ def _scale(metric: str) -> tuple[int, float]:
 
 def _method(row: Row) -> str:
     first, space, rest = row["method"].partition(" ")
-    return METHODS.get(first, first) + space + rest
+    return METHODS.get(first, first) + space + rest + " exact" * (row["method"] == "mcnemar")
 
 
 def _df(row: Row) -> str:
@@ -274,10 +274,12 @@ def summary_grid(result: Result) -> Grid:
 
 
 def confusion_grids(part: SetResult) -> list[Grid]:
+    cells = [count(name.upper(), name) for name in ("tp", "fp", "fn", "tn")]
+    rows = [row for row in part["operating_points"] if "tp" in row]
     if part.binary:
-        cells = [count(name.upper(), name) for name in ("tp", "fp", "fn", "tn")]
-        return [grid("Confusion matrix", part["operating_points"], [NAME, *cells])]
-    return [
+        return [grid("Confusion matrix", rows, [NAME, *cells])]
+    per_label = [grid("Confusion matrix, per label", rows, [NAME, CLASS, *cells])]
+    return per_label * (part.task == "multilabel") + [
         Grid(
             f"Confusion matrix of {row['name']}: rows true, columns predicted",
             [words("", ""), *(count(name, "") for name in row["classes"])],

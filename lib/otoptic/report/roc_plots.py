@@ -64,7 +64,10 @@ def _auc_text(part: SetResult, shape: Row) -> str:
         )
         return next(r for r in same if r.get("metric", "auc") == "auc")
 
-    found = row("folds") if "fold_mean" in shape else row("curves")
+    return _estimate_text(row("folds" if shape.get("draw_mean") else "curves"))
+
+
+def _estimate_text(found: Row) -> str:
     interval = f" ({span(found['ci'], 2)})" if found["ci"] else ""
     return fixed(found.get("auc", found.get("mean")), 2) + interval
 
@@ -84,9 +87,11 @@ def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
     panels: dict[str, list[Row]] = {}
     for shape in pooled:
         panels.setdefault(raters[shape["name"]].get("modality") or "readers", []).append(shape)
-    for position, (name, group) in enumerate(panels.items()):
-        style = len(COLOURS) - 1 if len(panels) == 1 and entries else len(entries) + position
-        entries.append(Entry(f"{short(name)} (n = {len(group)})", group, style))
+    means = {row["name"]: f": {_estimate_text(row)}" for row in part["reader_means"] if part.binary}
+    for name, group in panels.items():
+        style = len(COLOURS) - 1 if len(panels) == 1 and entries else len(entries)
+        label = f"{short(name)}, n = {len(group)}{means.get(name, '')}"
+        entries.append(Entry(label, group, style))
     return entries
 
 
@@ -126,7 +131,8 @@ def _draw(axes: "Axes", shape: Row, entry: Entry) -> Any:
         grid = np.linspace(0, 1, len(mean))
         low, high = np.clip([mean - sd, mean + sd], 0, 1)
         axes.fill_between(grid, low, high, color=colour, alpha=0.12, linewidth=0)
-        x, y = np.append(0, grid), np.append(0, mean)
+        if shape["draw_mean"]:
+            x, y = np.append(0, grid), np.append(0, mean)
     dashes = _DASHES[entry.style // len(COLOURS) % len(_DASHES)]
     look = (
         {"linewidth": 0.7, "alpha": 0.6, "zorder": 2} if crowd else {"linewidth": 1.5, "zorder": 3}
@@ -168,7 +174,7 @@ def roc_figure(parts: Sequence[SetResult]) -> Iterator["Figure"]:
         legend_in = LEGEND_LINE_IN * (min(MAX_LEGEND, max(len(p.entries) for p in panels)) + 1.5)
         place, height_in = "below", height_in + legend_in
         if len(panels) == 1:
-            place, width_in, height_in = "beside", 2 * PANEL_IN, PANEL_IN + 0.7
+            place, width_in, height_in = "beside", 2 * PANEL_IN, PANEL_IN + 0.6
     with new_figure(width_in * columns, height_in * rows) as figure:
         for position, panel in enumerate(panels, 1):
             _draw_panel(figure.add_subplot(rows, columns, position), panel, place)

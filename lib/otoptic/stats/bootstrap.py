@@ -15,7 +15,7 @@ from otoptic.stats.curve import Curve, Partial
 from otoptic.stats.delong import Units
 from otoptic.stats.significance import LEVEL, Interval, Outcome, difference_test
 
-BLOCK_WEIGHTS = 2**17  # replicates are drawn in blocks that fit the processor's cache
+BLOCK_WEIGHTS = 2**16  # replicates are drawn in blocks that fit the processor's cache
 SMALLEST_STRATUM = 5
 
 

@@ -111,4 +111,7 @@ def shape_rows(study: Study, areas: AreaCache) -> Iterator[Row]:
         for target, curve in areas(rater.reads).usable.items():
             row = {"name": rater.name, "class": target, "point": rater.yes_no, **_outline(curve)}
             defined = [each[target] for each in per_fold if each[target].defined]
-            yield row | (_fold_band(defined) if len(defined) > 1 else {})
+            if len(defined) > 1:
+                # Where the folds scored the same cases, their mean curve has no honest interval.
+                row |= _fold_band(defined) | {"draw_mean": not rater.folds_share_cases}
+            yield row

@@ -35,8 +35,9 @@ OTHER_SET = ("dataset", "study")
 DEMOGRAPHICS = ("sex", "gender", "age")
 NOT_A_SCORE = (
     *(*CASE, *OTHER_CASE, *PATIENT, *REPEAT, *SET, *OTHER_SET, *DEMOGRAPHICS, *MODALITY),
-    *(*TRUTH, *SIDE, "fold", "group", "cluster", "site", "centre", "center", "hospital"),
-    *("year", "date", "time", "frame", "seed", "index", "row", "n", "no", "nr", "#", "mrn"),
+    *(name for name in TRUTH if len(name) > 2),  # not `y`, which may be a reader's initial
+    *(*SIDE, "fold", "group", "cluster", "site", "centre", "center", "hospital"),
+    *("year", "date", "time", "frame", "seed", "index", "row", "no", "nr", "#", "mrn"),
     *("accession", "unnamed: 0", "age_years"),
 )
 
