@@ -105,10 +105,11 @@ def _is_path(value: object) -> bool:
 
 
 def _locate(typed: Source, folder: Path) -> Path:
-    """A path in a table is relative to the table, and may have been written on Windows or a Mac."""
+    """A table's path starts from its folder, or else from ours, and may be Windows' or a Mac's."""
     text = os.fspath(typed)
     spellings = (text, text.replace("\\", "/"), unicodedata.normalize("NFD", text))
-    return next((folder / s for s in spellings if (folder / s).exists()), folder / text)
+    places = (start / spelling for start in (folder, Path()) for spelling in spellings)
+    return next(filter(Path.exists, places), folder / text)
 
 
 def _absolute(path: Path) -> str:

@@ -8,6 +8,14 @@ from otoptic.errors import InputError, Source, some
 
 YES = frozenset({"1", "yes", "y", "true", "t", "positive", "pos", "present", "+"})
 NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "-"})
+PATIENT_COLUMNS = (
+    "patient",
+    "patient_id",
+    "subject",
+    "subject_id",
+    "participant",
+    "participant_id",
+)
 
 
 def name_key(name: str) -> str:
@@ -40,9 +48,9 @@ def require_name(names: Iterable[str], *usual: str, source: Source | None = None
 
 
 def value_key(value: object) -> str:
-    """The form in which `Normal` and `normal `, or `1` and `1.0`, are one value of a column."""
+    """The form in which `Normal` and `normal.`, or `1` and `1.0`, are one value of a column."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text).removesuffix(".")
 
 
 def yes_or_no(value: object) -> bool | None:

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 2**30
 MAX_ROWS = 10_000_000
 
+_PIECE_BYTES = 2**16
 _MISSING = ["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"]
 _FOOTER = re.compile(r"((grand )?totals?|sum|mean|average):?|```", re.IGNORECASE)
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -83,7 +85,9 @@ def read_table(source: Source) -> Table:
     """Read CSV, TSV, a spreadsheet or JSON Lines from a file, or from stdin for `-`."""
     name = "stdin" if source == "-" else str(source)
     with reporting(name), sys.stdin.buffer if source == "-" else Path(source).open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
+        # In pieces, as one read of the limit would reserve all of it.
+        pieces = islice(iter(lambda: file.read(_PIECE_BYTES), b""), MAX_BYTES // _PIECE_BYTES + 1)
+        content = b"".join(pieces)
     return parse_table(content, name)
 
 

@@ -12,6 +12,17 @@ BIN = Path(sys.executable).parent
 DATA = Path(os.environ["OTOPTIC_DATA"]).resolve() if os.environ.get("OTOPTIC_DATA") else None
 LARGE = bool(os.environ.get("LARGE"))  # `make bench LARGE=1` adds the tenfold inputs
 
+# A small process of its own, because a child's peak memory starts from its parent's size.
+_STOPWATCH = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+shell = ["bash", "-o", "pipefail", "-c", sys.argv[1]]
+_, status, usage = os.wait4(os.posix_spawnp("bash", shell, os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -28,20 +39,16 @@ def time_process(command, repeats=3, cwd=None, env=None):
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | (env or {})
     timings = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            ["bash", "-o", "pipefail", "-c", line],
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _STOPWATCH, line],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            capture_output=True,
             cwd=cwd,
             env=env,
         )
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{line} failed:\n{messages.decode()}")
-        timings.append(Timing(time.perf_counter() - start, usage.ru_maxrss / 1024))
+        if done.returncode:
+            raise RuntimeError(f"{line} failed:\n{done.stderr.decode()}")
+        timings.append(Timing(*map(float, done.stdout.split())))
     return min(timings, key=lambda timing: timing.seconds)
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from otoptic.names import find_name
+from otoptic.names import PATIENT_COLUMNS, find_name
 from otoptic.records import Record
 from otoptic.tables import to_csv
 from otoptic.training.card import Card
-from otoptic.training.groups import PATIENT_COLUMNS
 
 # An input's own `p_value` or `truth_old` would be taken for a class of the model.
 _RESERVED = ("p_", "truth_", "prediction_")

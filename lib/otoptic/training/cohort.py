@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.errors import InputError, OnError, Source, reporting, some
-from otoptic.names import find_name, require_name, value_key
+from otoptic.names import PATIENT_COLUMNS, find_name, require_name, value_key
 from otoptic.nets.specs import Task
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record, case_of
 from otoptic.training.classes import Labelling, find_classes, with_truth
 from otoptic.training.confounders import warn_of_confounders
 from otoptic.training.duplicates import THUMBNAIL_PX, Fingerprint, fingerprint
-from otoptic.training.groups import PATIENT_COLUMNS, find_groups
+from otoptic.training.groups import find_groups
 from otoptic.training.labels import attach_labels
 from otoptic.training.preprocess import content_key, holds_region, read_picture
 from otoptic.training.sources import (

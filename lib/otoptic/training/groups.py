@@ -13,15 +13,6 @@ from otoptic.training.duplicates import Fingerprint, find_links
 
 log = logging.getLogger(__name__)
 
-PATIENT_COLUMNS = (
-    "patient",
-    "patient_id",
-    "subject",
-    "subject_id",
-    "participant",
-    "participant_id",
-)
-
 # Looking alike is weak evidence, and chains of it would swallow a cohort of similar eyes.
 _LARGEST_SHARE_OF_COHORT = 0.05
 _LARGEST_SHARE_OF_CLASS = 0.2

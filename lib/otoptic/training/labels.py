@@ -1,6 +1,7 @@
 """Joining a table of labels to records, on the case, the file name, or scan and side."""
 
 import logging
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -68,8 +69,8 @@ def _names(record: Record) -> Iterator[str]:
     yield record["case"].removesuffix(f":{record.get('side')}")
     for field in PATH_FIELDS:
         if record.get(field):
-            yield record[field]
-            yield case_of(record[field])
+            for path in dict.fromkeys([record[field], os.path.realpath(record[field])]):
+                yield from (path, case_of(path))
 
 
 def _match(record: Record, index: dict[_Key, list[int]]) -> tuple[list[int], str] | None:
