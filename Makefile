@@ -7,8 +7,7 @@ PIP := "$(BIN)/pip" install --quiet --constraint constraints.txt
 INSTALLED := $(VENV)/.installed
 
 export PATH := $(BIN):$(PATH)
-SHELL := bash
-.SHELLFLAGS := -euo pipefail -c
+SHELL := bash -euo pipefail
 .DELETE_ON_ERROR:
 .PHONY: help install test test-torch lint bench
 
