@@ -9,7 +9,7 @@ INSTALLED := $(VENV)/.installed
 export PATH := $(BIN):$(PATH)
 SHELL := bash -euo pipefail
 .DELETE_ON_ERROR:
-.PHONY: help install test test-torch lint bench
+.PHONY: help install test test-torch test-wheel lint bench docs
 
 help: ## List these targets
 	@grep -h '^[a-z-]*:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /|/' | awk -F'|' '{printf "  %-22s%s\n", $$1, $$2}'
@@ -21,6 +21,14 @@ test: $(INSTALLED)-dev ## Run the tests; OTOPTIC_DATA adds those on public data
 
 test-torch: $(INSTALLED)-torch ## Run the tests that need PyTorch, a download of several GB
 	pytest -q -m torch
+
+test-wheel: $(INSTALLED)-dev ## Build the sdist, a wheel from it, and run that in a new environment
+	rm -rf dist
+	python -m build > /dev/null
+	tests/installed.sh "$$PWD"/dist/*.whl "$(PYTHON)"
+
+docs: $(INSTALLED) ## Regenerate docs/commands.md
+	python -m otoptic_tools._reference > docs/commands.md
 
 lint: $(INSTALLED)-dev ## Check style, types and the direction of imports
 	ruff format --check

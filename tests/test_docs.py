@@ -1,0 +1,90 @@
+"""The manual is true: `sh` and `python` examples run, `bash` ones parse, and links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from otoptic.images import read_image, write_image
+from otoptic.phantoms.clips import write_clip
+from otoptic.phantoms.head import write_cohort
+from otoptic.phantoms.photos import write_photos
+from otoptic.tables import write_csv
+from otoptic_tools._reference import reference
+from support import BIN, ROOT
+from training_support import LEARNING, plan_of, trained
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    """The files that the manual's examples name."""
+    folder = tmp_path_factory.mktemp("examples")
+    write_clip(folder / "clip.mp4", frames=30, size=(320, 240))
+    clips = [{"video": f"clips/p0{n}.mp4", "patient": n, "label": "normal"} for n in (1, 2)]
+    for row in clips:
+        write_clip(folder / row["video"], seed=row["patient"], frames=20, size=(320, 240))
+    write_csv(folder / "patients.csv", clips)
+    write_cohort(folder, 2).rename(folder / "ears.csv")
+    shutil.copytree(next((folder / "scans").iterdir()), folder / "scan")
+    labels = write_photos(folder, 24)
+    write_image(folder / "photo.jpg", read_image(folder / "images/eye000.png"))
+    trained(
+        plan_of("keratitis-mobilenetv2", labels, *LEARNING, "epochs=1", folds=2), folder / "run"
+    )
+    write_score_tables(folder)
+    return folder
+
+
+def write_score_tables(folder):
+    rng, cases = np.random.default_rng(0), range(60)
+    for name in ("a", "b"):
+        rows = [
+            {"case": n, "truth": n % 2, "score": rng.beta(2 + n % 2, 2), "patient": n // 2}
+            | {"sex": "FM"[n // 2 % 2], "age": 10 + n}
+            for n in cases
+        ]
+        write_csv(folder / f"{name}.csv", rows)
+    reads = [{"case": n} | {f"reader{r}": rng.beta(2 + n % 2, 2) for r in (1, 2, 3)} for n in cases]
+    write_csv(folder / "graders.csv", reads)
+
+
+@each([page for page in PAGES if blocks(page, "sh", "python")])
+def test_examples_run(page, examples, tmp_path):
+    shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    for language, code in blocks(page, "sh", "python"):
+        runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+        done = subprocess.run(
+            [*runner, "-c", code],
+            cwd=tmp_path,
+            env=env,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+        )
+        assert done.returncode == 0, f"{code}\n{done.stderr.decode()}"
+
+
+@each(PAGES)
+def test_links_resolve_and_slow_examples_parse(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+    for _, code in blocks(page, "bash"):
+        assert subprocess.run(["bash", "-n", "-c", code]).returncode == 0, code
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference(), "run `make docs`"
