@@ -6,70 +6,68 @@ import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import Delaunay
 
 
 @dataclass(frozen=True, eq=False)
 class AlphaShape:
     triangles: np.ndarray  # (count, 3, 2) pixel coordinates, x then y
+    area_px: float  # with the holes that they enclose, as the `alphashape` package has it
 
-    @property
-    def area_px(self) -> float:
-        return float(np.abs(_doubled_areas(self.triangles)).sum() / 2)
-
-    def mask(self, shape: tuple[int, ...]) -> np.ndarray:
-        mask = np.zeros(shape[:2], np.uint8)
-        for triangle in self.triangles.astype(np.int32):  # fillPoly would cancel shared edges
-            cv2.fillConvexPoly(mask, triangle, 1)
-        return mask
+    def mask(self, shape: tuple[int, ...], origin: tuple[int, int] = (0, 0)) -> np.ndarray:
+        """The triangles, drawn in a window of the frame whose top left corner is `origin`."""
+        moved = self.triangles - np.int32(origin)
+        corners = moved.swapaxes(0, 1).copy()
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        near = moved[((high >= 0) & (low < shape[1::-1])).all(axis=1)]
+        return cv2.fillPoly(np.zeros(shape[:2], np.uint8), near, 1)  # type: ignore[call-overload]
 
 
 def alpha_shape(points: np.ndarray, radius_px: float) -> AlphaShape:
-    """The Delaunay triangles with a circumradius under `radius_px`, and the holes they enclose.
+    """The Delaunay triangles with a circumradius under `radius_px`, which is at least 2.
 
-    `points` is a mask of 0 and 1, and the radius is at least 2. Holes count as shape, as they
-    do in the `alphashape` package.
+    `points` is a mask of 0 and 1. Only the outlines of its patches are triangulated: the points
+    within cannot touch an empty circle that large.
     """
-    corners = _exposed(points, radius_px)
-    if len(corners) < 3 or np.linalg.matrix_rank(corners - corners[0]) < 2:
-        return AlphaShape(np.empty((0, 3, 2)))
-    # Joggling is much faster than merging the facets of a grid's many points on one circle.
-    mesh = Delaunay(corners, qhull_options="QJ Qbb" if len(corners) > 3 else None)
-    triangles = corners[mesh.simplices]
-    return AlphaShape(triangles[~_outside(_is_open(triangles, radius_px, points), mesh.neighbors)])
+    outlines = cv2.findContours(points, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    if not outlines:
+        return AlphaShape(np.empty((0, 3, 2), np.int32), 0.0)
+    # Four far corners, too far to be in any kept triangle, stand for the outside.
+    low, high = -int(2 * radius_px) - 2, max(points.shape) + int(2 * radius_px) + 2
+    mesh = cv2.Subdiv2D((low - 1, low - 1, high - low + 3, high - low + 3))
+    mesh.insert(np.array([(low, low), (low, high), (high, low), (high, high)], np.float32))
+    # Each point is found by walking from the last, so the order of an outline is the fastest.
+    mesh.insert(np.concatenate(outlines).reshape(-1, 2).astype(np.float32))
+    triangles = np.reshape(mesh.getTriangleList(), (-1, 3, 2)).astype(np.int32)
+    areas, is_open = _areas_and_gaps(triangles, radius_px, points)
+    holes = ~_reaches(triangles[is_open] - low, far=(0, high - low))
+    area_px = areas[~is_open].sum() + areas[is_open][holes].sum()
+    return AlphaShape(triangles[~is_open], float(area_px))
 
 
-def _exposed(points: np.ndarray, radius_px: float) -> np.ndarray:
-    """The points with a free side. No empty circle of the radius can touch the others."""
-    buried = cv2.erode(points, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), borderValue=0)
-    found = cv2.findNonZero(points - buried)
-    return np.empty((0, 2)) if found is None else found.reshape(-1, 2).astype(float)
+def _areas_and_gaps(
+    triangles: np.ndarray, radius_px: float, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each triangle's area, and whether it is too large without spanning a solid patch."""
+    (ax, bx, cx), (ay, by, cy) = triangles.T.astype(float)
+    bx, by, cx, cy = bx - ax, by - ay, cx - ax, cy - ay
+    doubled = bx * cy - by * cx
+    b2, c2, divisor = bx * bx + by * by, cx * cx + cy * cy, 2 * doubled + 1e-9 * (doubled == 0)
+    dx, dy = (b2 * cy - c2 * by) / divisor, (c2 * bx - b2 * cx) / divisor  # to the circumcentre
+    x, y = np.rint(ax + dx), np.rint(ay + dy)
+    is_open = dx * dx + dy * dy >= radius_px**2
+    doubtful = is_open & (x >= 0) & (y >= 0) & (x < points.shape[1]) & (y < points.shape[0])
+    is_open[doubtful] = points[y[doubtful].astype(int), x[doubtful].astype(int)] == 0
+    return np.abs(doubled) / 2, is_open
 
 
-def _is_open(triangles: np.ndarray, radius_px: float, points: np.ndarray) -> np.ndarray:
-    """Which triangles are too large, other than those that span a solid patch of points."""
-    b, c = (triangles[:, corner] - triangles[:, 0] for corner in (1, 2))
-    doubled = _doubled_areas(triangles)
-    flat = doubled == 0  # joggling leaves slivers along straight stretches of the hull
-    lifted = (b**2).sum(axis=1)[:, None] * c - (c**2).sum(axis=1)[:, None] * b
-    to_centre = lifted[:, ::-1] * (1, -1) / np.where(flat, 1, 2 * doubled)[:, None]
-    centres = np.rint(triangles[:, 0] + to_centre).astype(int)
-    within = ((centres >= 0) & (centres < points.shape[::-1])).all(axis=1)
-    solid = np.zeros(len(triangles), bool)
-    solid[within] = points[centres[within, 1], centres[within, 0]]
-    return flat | ((np.hypot(*to_centre.T) >= radius_px) & ~solid)
-
-
-def _outside(is_open: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The open triangles that connect to the plane beyond the hull, which is neighbour -1."""
-    count = len(is_open)
-    this, side = np.nonzero(is_open[:, None] & np.append(is_open, True)[neighbours])
-    other = neighbours[this, side] % (count + 1)
-    graph = coo_array((np.ones(len(this)), (this, other)), shape=(count + 1, count + 1))
+def _reaches(triangles: np.ndarray, far: tuple[int, int]) -> np.ndarray:
+    """Which triangles connect, edge to edge, with one that has a far corner."""
+    # In a triangulation no two edges have the same midpoint, so it can be an edge's name.
+    midpoints = (triangles + np.roll(triangles, 1, axis=1)).astype(np.int64)
+    edges = (midpoints[..., 0] << 32 | midpoints[..., 1]).ravel()
+    order = edges.argsort()
+    shared = np.flatnonzero(np.diff(edges[order]) == 0)
+    pairs = order[shared] // 3, order[shared + 1] // 3
+    graph = coo_array((np.ones(len(shared)), pairs), shape=(len(triangles),) * 2)
     labels = connected_components(graph, directed=False)[1]
-    return labels[:count] == labels[count]
-
-
-def _doubled_areas(triangles: np.ndarray) -> np.ndarray:
-    b, c = (triangles[:, corner] - triangles[:, 0] for corner in (1, 2))
-    return b[:, 0] * c[:, 1] - b[:, 1] * c[:, 0]
+    return np.isin(labels, labels[np.isin(triangles[..., 0], far).any(axis=1)])

@@ -12,13 +12,13 @@ from otoptic.otoscopy.clips import fitted_size
 from otoptic.otoscopy.exposure import fit_lighting
 from otoptic.otoscopy.field import Field
 from otoptic.otoscopy.layers import Layer, lay_out, shift
-from otoptic.otoscopy.seams import choose, merit
+from otoptic.otoscopy.seams import choose
 from otoptic.otoscopy.video import Frame
 from otoptic.otoscopy.views import COARSE
 
 MAX_COMPOSITE_PIXELS = 12_000_000  # a larger one is painted at a smaller scale
 
-_TILE_PX = 192
+_TILE_PX = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,7 @@ class Plan:
 def plan_composite(poses: Poses, field: Field) -> Plan:
     layers, shape = lay_out(poses, field)
     lighting = fit_lighting(layers, shape)
-    merits = {layer: merit(layer, lighting.evened(layer), lighting.agreed) for layer in layers}
-    choice = choose(merits, lambda layer: lighting.gain(layer) * layer.colour, shape)
+    choice = choose(layers, lighting)
     if choice.misfits:
         layers = [layer for layer in layers if layer not in choice.misfits]
         lighting = fit_lighting(layers, shape)
@@ -83,7 +82,8 @@ class Painting:
                     flags=cv2.INTER_CUBIC,
                     borderMode=cv2.BORDER_REPLICATE,
                 )
-                tile += cv2.warpAffine(patch.factor, (to_tile @ from_box)[:2], size) * pixels
+                factor = cv2.warpAffine(patch.factor, (to_tile @ from_box)[:2], size)
+                cv2.accumulateProduct(factor, pixels.astype(np.float32), tile)
 
     def _tiles(
         self, factor: np.ndarray, from_box: np.ndarray

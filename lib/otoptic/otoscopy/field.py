@@ -60,7 +60,7 @@ class Survey:
         depth = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
         inner = (depth > 1 + _RIM_SHARE * np.sqrt(lit.sum() / np.pi)).view(np.uint8)
         lit = inner if inner.any() else lit
-        overlay = dilated((inked > 0.3).view(np.uint8), 7)
+        overlay = dilated(lit & (inked > 0.3), 7)
         if (overlay & lit).sum() > 0.25 * lit.sum():  # no caption is so large: a still, crisp scene
             overlay[:] = 0
         return Field(lit, overlay)
@@ -87,7 +87,9 @@ def _lit_area(brightness: np.ndarray, detail: np.ndarray) -> np.ndarray:
     tissue = float(np.median(brightness[brightness >= brightness.mean(dtype=float) - 1e-3]))
     bright = brightness > surround + 0.25 * (tissue - surround)
     if surround > _BLACK_SURROUND:  # a lit speculum: what is darker, or has texture, may be wax
-        bright |= (brightness < 0.75 * min(corners)) | (cv2.blur(detail, (15, 15)) > 2.5)
+        bright |= (brightness < 0.75 * min(corners)) | (
+            cv2.medianBlur(detail.astype(np.uint8), 15) > 1
+        )
     bright = opened(bright.view(np.uint8), min(bright.shape) // 20)  # captions go
     outlines = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     if not outlines or surround > 0.6 * tissue:
@@ -107,13 +109,14 @@ def _lit_area(brightness: np.ndarray, detail: np.ndarray) -> np.ndarray:
 
 
 def _circle_through(points: np.ndarray, shape: tuple[int, ...]) -> tuple[float, ...] | None:
-    """The centre and radius of a circle on which most of an outline lies (RANSAC)."""
+    """The centre and radius of a circle on which most of an outline lies, if any."""
     points = points[((points > 0) & (points < np.array(shape[::-1]) - 1)).all(axis=1)]
     if len(points) < 40:
         return None
     # x^2 + y^2 = 2 cx x + 2 cy y + (r^2 - cx^2 - cy^2) is linear in its three unknowns.
     terms, squares = np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1)
-    picks = np.random.default_rng(0).integers(len(points), size=(100, 3))
+    starts, strides = np.mgrid[0:1:0.05, 0.04:0.34:0.07].reshape(2, -1, 1)
+    picks = ((starts + strides * np.arange(3)) % 1 * len(points)).astype(int)
     fits = (np.linalg.pinv(terms[picks]) @ squares[picks, None])[..., 0]
     radii = np.sqrt(np.abs(fits[:, 2] + (fits[:, :2] ** 2).sum(axis=1)))[:, None]
     distances = np.hypot(points[:, 0] - fits[:, :1], points[:, 1] - fits[:, 1:2])

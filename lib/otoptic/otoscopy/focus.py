@@ -13,7 +13,8 @@ LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes a
 _TILE_PX = 20
 _NOISE_ENERGY = 1.5e-6  # coarse energy of a blank, compressed picture: less is not detail
 _BLACK_LEVEL = 16
-_GLARE_ABOVE_USUAL = 0.11
+_DULLEST_WHITE = 245
+_GLARE_ABOVE_USUAL = 0.12
 _MAX_GLARE = 0.6
 
 
@@ -27,29 +28,40 @@ def measure_focus(grey: np.ndarray, field: Field) -> Record:
     """`focus` of a frame at the working size, 0 if it shows nothing, and its share of `glare`."""
     grey = grey[field.box]
     lit = field.lit[field.box]
-    # Broad patches only: a pale plaque or the cone of light has texture between its white pixels.
-    blown_out = opened((grey >= 253).view(np.uint8), max(lit.shape) // 11) & lit
-    glare = cv2.countNonZero(blown_out) / cv2.countNonZero(lit)
+    glare = _glare(grey, lit)
     is_dark = cv2.mean(grey, lit)[0] < _BLACK_LEVEL
     focus = 0.0 if is_dark else band_ratio(grey, tissue_mask(grey, field))
     return {"focus": round(focus, 4), "glare": round(glare, 4)}
 
 
+def _glare(grey: np.ndarray, lit: np.ndarray) -> float:
+    """The share of the field in broad, flat patches of the camera's white, which may not be 255.
+
+    A pale plaque or the cone of light has texture between its white pixels.
+    """
+    smooth = cv2.blur(grey, (9, 9))  # compression leaves ripples
+    white = max(_DULLEST_WHITE, cv2.minMaxLoc(smooth, lit)[1])
+    burnt_out = opened((smooth >= white - 2).view(np.uint8), max(lit.shape) // 11) & lit
+    return cv2.countNonZero(burnt_out) / cv2.countNonZero(lit)
+
+
 def band_ratio(grey: np.ndarray, mask: np.ndarray) -> float:
     """The geometric mean over tiles, so that no single edge decides; blank tiles count little."""
     inside = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0).astype(np.float32)
-    rows, columns = (max(1, side // _TILE_PX) for side in grey.shape)
+    edges = [np.linspace(0, side, 2 + side // _TILE_PX).astype(int) for side in grey.shape]
 
     def tiles(values: np.ndarray) -> np.ndarray:
-        return cv2.resize(values, (columns, rows), interpolation=cv2.INTER_AREA)
+        sums = cv2.integral(values, sdepth=cv2.CV_64F)[np.ix_(*edges)]
+        return np.diff(np.diff(sums, axis=0), axis=1)
 
-    share = tiles(inside)
-    counted = share > 0.5
+    area = tiles(inside)
+    counted = area > 0.5 * _TILE_PX**2
     log = cv2.LUT(grey, LOG_LEVELS)
     bands = (cv2.Laplacian(cv2.GaussianBlur(log, (0, 0), sigma), -1) for sigma in (0.8, 2))
-    fine, coarse = (tiles(band * band * inside)[counted] / share[counted] for band in bands)
+    fine, coarse = (tiles(band * band * inside)[counted] / area[counted] for band in bands)
     if not counted.any() or coarse.max() < 1e-10:
         return 0.0
+    fine, coarse = np.abs(fine), np.abs(coarse)  # differences of sums may round below zero
     ratios = np.log((fine + 1e-9) / (coarse + _NOISE_ENERGY))
     return float(np.exp(np.average(ratios, weights=np.sqrt(coarse))))
 

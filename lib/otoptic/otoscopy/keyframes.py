@@ -1,20 +1,18 @@
 """Choosing frames of a clip, and writing them as picture files."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-
-import numpy as np
 
 from otoptic.errors import InputError, OnError, Source, UsageError, raise_error
 from otoptic.images import write_image
-from otoptic.otoscopy.clips import Clip, Inputs, gather_clips, map_clips
+from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
+from otoptic.otoscopy.clips import Clip
 from otoptic.otoscopy.scoring import NO_USABLE_FRAME, is_usable, with_scores
 from otoptic.otoscopy.video import Frame
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
-
-_NO_PIXELS = np.empty((0, 0), np.uint8)
 
 
 def extract_frames(
@@ -36,37 +34,42 @@ def extract_frames(
             raise UsageError(f"{name} must be above 0, not {value}")
 
     def work(clip: Clip, on_error: OnError) -> Iterator[Record]:
+        passes = _sieve(every, fps)
         if best:
             clip = with_scores(clip, on_error)
-            frames = clip.read(on_error, _best(clip, best, every, fps))
+            chosen = _best(filter(passes, clip.members.values()), best) if clip.members else []
+            frames = clip.read(on_error, chosen)
         else:
-            frames = _spaced(clip.read(on_error), every, fps)
+            frames = (frame for frame in clip.read(on_error) if passes(clip.record(frame)))
         folder = Path(output, clip.stem)
         return ordered_map(lambda frame: _saved(clip, frame, folder), frames, clip.threads)
 
     return map_clips(work, gather_clips(inputs, on_error), on_error)
 
 
-def _spaced(frames: Iterable[Frame], every: int | None, fps: float | None) -> Iterator[Frame]:
-    last_tick = None
-    for position, frame in enumerate(frames):
+def _sieve(every: int | None, fps: float | None) -> Callable[[Record], bool]:
+    """A test that, asked of each frame's record in turn, passes the first of every interval."""
+    positions = itertools.count()
+    passed: set[int] = set()
+
+    def passes(record: Record) -> bool:
         if fps is None:
-            tick = position // (every or 1)
-        elif isinstance(frame.time_s, int | float):
-            tick = math.floor((frame.time_s + 1e-3) * fps)  # containers round to a millisecond
-        else:
-            raise InputError("pictures have no times for --fps to go by; use --every")
-        if tick != last_tick:
-            yield frame
-        last_tick = tick
+            return next(positions) % (every or 1) == 0
+        if not isinstance(record.get("time"), int | float):
+            raise InputError("these frames have no times for --fps to go by; use --every")
+        interval = math.floor((record["time"] + 1e-3) * fps)  # containers round to a millisecond
+        is_first = interval not in passed
+        passed.add(interval)
+        return is_first
+
+    return passes
 
 
-def _best(clip: Clip, count: int, every: int | None, fps: float | None) -> list[int]:
-    listed = (Frame(n, member.get("time"), _NO_PIXELS) for n, member in clip.members.items())
-    usable = [f.index for f in _spaced(listed, every, fps) if is_usable(clip.members[f.index])]
-    if clip.members and not usable:
+def _best(records: Iterable[Record], count: int) -> list[int]:
+    usable = sorted(filter(is_usable, records), key=lambda record: -record["sharpness"])
+    if not usable:
         raise InputError(NO_USABLE_FRAME)
-    return sorted(usable, key=lambda number: -clip.members[number]["sharpness"])[:count]
+    return [record["frame"] for record in usable[:count]]
 
 
 def _saved(clip: Clip, frame: Frame, folder: Path) -> Record:

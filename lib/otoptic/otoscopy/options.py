@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from otoptic.errors import UsageError
 
-ALPHA_RADIUS_PX = 10.0
+ALPHA_RADIUS_PX = 200.0
 PAPER_BINS = (0.8, 0.5)
 
 

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from otoptic.errors import Source
-from otoptic.otoscopy.clips import WORKING_PIXELS, gather_clips, shrunk
+from otoptic.otoscopy.batch import gather_clips
+from otoptic.otoscopy.clips import WORKING_PIXELS, shrunk
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, bin_ranges
 from otoptic.records import Record
 from otoptic.report.scores import ScoredClip, Thumbnail, plot_scores
@@ -68,7 +69,7 @@ def _with_shape(rgb: np.ndarray, alpha_radius_px: float) -> np.ndarray:
     from otoptic.otoscopy.alpha_shape import alpha_shape
     from otoptic.otoscopy.otoxnet import sharp_points
 
-    points = sharp_points(rgb)
+    points = sharp_points(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
     shape = alpha_shape(points, alpha_radius_px).mask(rgb.shape)
     marked = rgb.copy()
     marked[shape > 0] = marked[shape > 0] // 2 + (0, 50, 127)

@@ -127,12 +127,14 @@ def _keys(poses: Poses) -> list[View]:
 
 
 def _shortcuts(scene: Scene, threads: int) -> list[Link]:
-    """Links that close loops: from each view to the nearest key view, and between key views."""
+    """Links that close loops: from views to the nearest key view, and between key views."""
     centres, keys = _centres(scene.poses), _keys(scene.poses)
     key_centres = np.array([centres[key] for key in keys])
     linked = {frozenset((link.a, link.b)) for link in scene.links}
     pairs = []
-    for view, centre in centres.items():
+    for position, (view, centre) in enumerate(centres.items()):
+        if position % 2 and view not in keys:  # its neighbours in the chain hold it
+            continue
         distances = np.hypot(*(key_centres - centre).T)
         near = [keys[k] for k in np.argsort(distances) if distances[k] < _KEY_REACH]
         near = [key for key in near if key is not view and frozenset((key, view)) not in linked]

@@ -6,7 +6,8 @@ from itertools import chain, islice
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error
 from otoptic.names import yes_or_no
-from otoptic.otoscopy.clips import Clip, Inputs, gather_clips, map_clips
+from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
+from otoptic.otoscopy.clips import Clip
 from otoptic.otoscopy.field import Field, Survey
 from otoptic.otoscopy.focus import judge_focus, measure_focus
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, Method
@@ -30,8 +31,8 @@ def score(
     """Yield a record with `sharpness`, `glare` and `usable` for each frame of each clip."""
     if method not in list(Method):
         raise UsageError(f"the method must be {' or '.join(Method)}, not '{method}'")
-    if not alpha_radius_px >= 2:
-        raise UsageError(f"the alpha radius must be at least 2 pixels, not {alpha_radius_px}")
+    if not 2 <= alpha_radius_px <= 5000:
+        raise UsageError(f"the alpha radius must be 2 to 5000 pixels, not {alpha_radius_px}")
     work = partial(score_clip, method=Method(method), alpha_radius_px=alpha_radius_px)
     return map_clips(work, gather_clips(inputs, on_error), on_error)
 

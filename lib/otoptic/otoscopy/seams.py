@@ -6,13 +6,14 @@ is let in only if the two agree along its edge.
 """
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
 
+from otoptic.otoscopy.exposure import Lighting
 from otoptic.otoscopy.field import dilated
 from otoptic.otoscopy.layers import Layer
 
@@ -35,9 +36,10 @@ class Choice:
     misfits: set[Layer]  # those that contradict the chosen ones
 
 
-def merit(layer: Layer, evened: np.ndarray, agreed: np.ndarray) -> np.ndarray:
-    """How well a layer shows each spot, given its colours and those that all layers agree on."""
-    ours, usual = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in (evened, agreed[layer.box]))
+def _merit(layer: Layer, lighting: Lighting) -> np.ndarray:
+    """How well a layer shows each spot."""
+    colours = lighting.evened(layer), lighting.agreed[layer.box]
+    ours, usual = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in colours)
     # A reflection too faint to burn out still shows as brighter than the other views.
     sheen = np.clip(4 * (ours - usual) / (usual + 20) - 0.5, 0, 1)
     spoilt = (0.6 * (1 - layer.clean) + 0.4 * sheen) * (layer.depth > 0.03)
@@ -50,7 +52,9 @@ def merit(layer: Layer, evened: np.ndarray, agreed: np.ndarray) -> np.ndarray:
 class _Quilt:
     """The pieces chosen so far."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, agreed: np.ndarray) -> None:
+        shape = agreed.shape[:2]
+        self.agreed = agreed
         self.merit = np.full(shape, _UNSEEN, np.float32)
         self.owner = np.full(shape, -1, np.int32)
         self.colour = np.zeros((*shape, 3), np.float32)
@@ -91,9 +95,17 @@ class _Quilt:
         seam &= np.maximum(layer.depth, self.depth[layer.box]) > 0.15  # where the rims cross
         beside = dilated(pieces.astype(np.uint16), 1)[seam]
         length, visible = (np.bincount(beside, w, count) for w in (None, clash[seam]))
+        # A hair that lies elsewhere in the quilt would now show twice.
+        foreign = np.bincount(pieces[clash & self._intrudes(layer, colour)], None, count) / 2
         gains = np.bincount(pieces.ravel(), np.maximum(lead, 0).ravel(), count)
-        fits = (visible <= _MAX_VISIBLE_SHARE * length) & (gains > _MIN_GAIN * lead.size)
+        fits = (visible + foreign <= _MAX_VISIBLE_SHARE * length) & (gains > _MIN_GAIN * lead.size)
         return fits[pieces] & (ahead > 0)
+
+    def _intrudes(self, layer: Layer, colour: np.ndarray) -> np.ndarray:
+        """Where the quilt has a good view, which most layers share more than they do this one's."""
+        below, agreed = self.colour[layer.box], self.agreed[layer.box]
+        ours, theirs = (np.abs(rgb - agreed).sum(axis=2) for rgb in (colour, below))
+        return (ours > 2 * theirs) & (self.depth[layer.box] > 0.25)
 
     def sew(
         self, number: int, layer: Layer, colour: np.ndarray, merit: np.ndarray, mask: np.ndarray
@@ -109,51 +121,44 @@ class _Quilt:
         return self.overlap(layer) < 0.9 or clash[comparable].sum() > 0.25 * comparable.sum()
 
 
-def choose(
-    merits: dict[Layer, np.ndarray], lit: Callable[[Layer], np.ndarray], shape: tuple[int, int]
-) -> Choice:
+def choose(layers: Sequence[Layer], lighting: Lighting) -> Choice:
     """Grow a quilt from the best layer, always trying next the one that would add most.
 
-    `lit` gives a layer's colours as they would be painted. Gains only fall as the quilt grows,
-    so they are refreshed only at the top of the heap. A layer that does not fit waits until the
-    quilt has grown towards it.
+    Gains only fall as the quilt grows, so they are refreshed only at the top of the heap. A layer
+    that does not fit waits until the quilt has grown towards it.
     """
-    layers, lit, quilt = list(merits), cache(lit), _Quilt(shape)
-    first = max(range(len(layers)), key=lambda n: merits[layers[n]][layers[n].depth > 0].mean())
-    start = layers[first]
-    quilt.sew(first, start, lit(start), merits[start], start.depth > 0)
-    chosen = [first]
-    waiting = {number: _MIN_OVERLAP for number in range(len(layers)) if number != first}
+    quilt = _Quilt(lighting.agreed)
+    merits = [_merit(layer, lighting) for layer in layers]
+    painted = cache(lambda layer: lighting.gain(layer) * layer.colour)
+    best_first = sorted(range(len(layers)), key=lambda n: -merits[n][layers[n].depth > 0].mean())
+    waiting = dict.fromkeys(best_first, _MIN_OVERLAP)  # the overlap at which each gets a turn
     heap: list[tuple[float, int]] = []
-    has_grown = True
-    while has_grown or heap:
-        if has_grown:
-            for number in [n for n, needed in waiting.items() if quilt.overlap(layers[n]) > needed]:
-                del waiting[number]
-                heapq.heappush(heap, (-np.inf, number))
-            has_grown = False
-            continue
-        number = heapq.heappop(heap)[1]
+    chosen: list[int] = []
+    # With no neighbour left to try, start on a part that the quilt does not reach.
+    while heap or (apart := [n for n, needed in waiting.items() if needed == _MIN_OVERLAP]):
+        number = heapq.heappop(heap)[1] if heap else apart[0]
+        waiting.pop(number, None)
         layer = layers[number]
-        lead = merits[layer] - quilt.merit[layer.box] - _SEAM_COST
+        lead = merits[number] - quilt.merit[layer.box] - _SEAM_COST
         gain = float(np.maximum(lead, 0).sum())
         if gain < _MIN_GAIN * lead.size:
             continue
         if heap and gain < -heap[0][0]:
             heapq.heappush(heap, (-gain, number))
-            continue
-        mask = quilt.fitting_pieces(layer, lit(layer), lead)
-        if has_grown := bool(mask.any()):
-            quilt.sew(number, layer, lit(layer), merits[layer], mask)
+        elif (mask := quilt.fitting_pieces(layer, painted(layer), lead)).any():
+            quilt.sew(number, layer, painted(layer), merits[number], mask)
             chosen.append(number)
+            for near in [n for n, needed in waiting.items() if quilt.overlap(layers[n]) > needed]:
+                del waiting[near]
+                heapq.heappush(heap, (-np.inf, near))
         else:
-            waiting[number] = quilt.overlap(layer) + 0.05
+            waiting[number] = max(quilt.overlap(layer), _MIN_OVERLAP) + 0.05
     owned = {layers[n]: quilt.owner[layers[n].box] == n for n in chosen}
-    misfits = {layers[n] for n in waiting if quilt.contradicts(layers[n], lit(layers[n]))}
-    return Choice(_softened(owned, shape), misfits)
+    misfits = {layers[n] for n in waiting if quilt.contradicts(layers[n], painted(layers[n]))}
+    return Choice(_softened(owned, quilt.owner.shape), misfits)
 
 
-def _softened(owned: dict[Layer, np.ndarray], shape: tuple[int, int]) -> dict[Layer, np.ndarray]:
+def _softened(owned: dict[Layer, np.ndarray], shape: tuple[int, ...]) -> dict[Layer, np.ndarray]:
     """Blur the seams, without reaching past a layer's rim while another has the spot."""
     total = np.zeros(shape, np.float32)
     weights = {}

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from otoptic.errors import OnError, Source, raise_error
 from otoptic.images import write_image
+from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
 from otoptic.otoscopy.bins import Bin, sort_into_bins
 from otoptic.otoscopy.blending import Painting, Plan, plan_composite
-from otoptic.otoscopy.clips import Clip, Inputs, gather_clips, map_clips
+from otoptic.otoscopy.clips import Clip
 from otoptic.otoscopy.focus import band_ratio, tissue_mask
 from otoptic.otoscopy.layers import upright
 from otoptic.otoscopy.options import PAPER_BINS, bin_ranges
@@ -118,14 +119,14 @@ def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
 
     greys = (placement.views[number].grey for number in plan.patches)
     is_sharp = any(band_ratio(g, tissue_mask(g, plan.field)) > _BLURRED_FOCUS for g in greys)
-    notes = ["single frame"] * (len(used) == 1) + ["blurred"] * (not is_sharp)
-    if notes:
-        log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(notes))
+    caveats = ["single frame"] * (len(used) == 1) + ["blurred"] * (not is_sharp)
+    if caveats:
+        log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(caveats))
     account = {
         "frames": used,
         "detail_frames": sorted(plan.patches),
         "dropped": [{"frame": n, "reason": reason(n)} for n in bin_.frames if n not in plan.poses],
-        "notes": notes,
+        "caveats": caveats,
     }
     return (
         account

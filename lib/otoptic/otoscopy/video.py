@@ -8,7 +8,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
 from io import BufferedReader
+from itertools import takewhile
 from pathlib import Path
 from threading import Thread
 from typing import cast
@@ -48,30 +51,48 @@ def read_video(
 ) -> Iterator[Frame]:
     """Yield every frame, or those numbered in `only` (ascending), shrunk to `max_pixels`.
 
-    A damaged video yields what can be decoded and then raises InputError.
+    A damaged video yields what can be decoded and then raises InputError, unless all the frames
+    in `only` were there.
     """
     Path(path).open("rb").close()  # the system's own words for a missing or forbidden file
-    command = _command(path, only, max_pixels, grey, threads)
-    missing, count = set(only or ()), 0
+    decode = partial(_decode, path, max_pixels=max_pixels, grey=grey, threads=threads)
+    if only is None:
+        yield from decode(None)
+        return
+    wanted = deque(only)
+    if wanted and len(_runs(only)) <= _MAX_SELECTED_RUNS:
+        with suppress(InputError):  # the full decode below has the last word
+            for frame in takewhile(lambda frame: frame.index == wanted[0], decode(only)):
+                yield frame
+                wanted.popleft()
+    # ffmpeg's filter counts from 0 again when the picture's size or format changes midway.
+    frames = decode(None)
+    for number in wanted:
+        found = next((frame for frame in frames if frame.index == number), None)
+        if found is None:
+            raise InputError(f"the video has no frame {number}", path)
+        yield found
+
+
+def _decode(
+    path: Source, only: Sequence[int] | None, max_pixels: int | None, grey: bool, threads: int
+) -> Iterator[Frame]:
+    command, count = _command(path, only, max_pixels, grey, threads), 0
     trouble: deque[str] = deque(maxlen=20)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as ffmpeg:
         listener = Thread(target=trouble.extend, args=[_trouble(ffmpeg.stderr or ())], daemon=True)
         listener.start()
         try:
             for frame in _parse(cast(BufferedReader, ffmpeg.stdout)):
-                if only is None or frame.index in missing:
-                    missing.discard(frame.index)
-                    count += 1
-                    yield frame
+                count += 1
+                yield frame
             ffmpeg.wait()
         finally:
             ffmpeg.kill()
             listener.join()
-    if missing and (count or not trouble):
-        raise InputError(f"the video has no frame {min(missing)}", path)
     if not count:
         raise InputError(_why_unreadable(trouble), path)
-    if only is None and (trouble or ffmpeg.returncode):
+    if trouble or ffmpeg.returncode:
         cause = trouble[0] if trouble else "ffmpeg stopped"
         raise InputError(f"damaged or cut short; decoded {count} frames ({cause})", path)
 
@@ -80,8 +101,8 @@ def _command(
     path: Source, only: Sequence[int] | None, max_pixels: int | None, grey: bool, threads: int
 ) -> list[str]:
     filters, stop = [], []
-    if only and len(runs := _runs(only)) <= _MAX_SELECTED_RUNS:
-        filters, stop = [f"select='{_among(runs)}'"], ["-frames:v", str(len(only))]
+    if only:
+        filters, stop = [f"select='{_among(_runs(only))}'"], ["-frames:v", str(len(only))]
     if max_pixels:
         shrink = f"min(1,sqrt({max_pixels}/(iw*ih)))"
         size = ":".join(f"'max(1,round({side}*{shrink}))'" for side in ("iw", "ih"))
@@ -95,7 +116,14 @@ def _command(
         # No frame is repeated or dropped to even out the rate, and each keeps its own timestamp.
         *("-fps_mode", "passthrough", "-enc_time_base", "demux"),
         # Each picture follows a line with its number and time, on the same pipe.
-        *("-stats_mux_pre", "pipe:1", "-stats_mux_pre_fmt", "{ni} {t}", "-flush_packets", "1"),
+        *(
+            "-stats_mux_pre",
+            "pipe:1",
+            "-stats_mux_pre_fmt",
+            "{ni} {pts} {tb}",
+            "-flush_packets",
+            "1",
+        ),
         *("-threads", "1", "-f", "image2pipe", "-c:v", "pgm" if grey else "ppm"),
         *("-pix_fmt", "gray" if grey else "rgb24", "pipe:1"),
     ]
@@ -120,13 +148,13 @@ def _parse(stream: BufferedReader) -> Iterator[Frame]:
 
         with suppress(PermissionError):  # a larger pipe lets ffmpeg run a frame or two ahead
             fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 2**20)
-    while len(header := b"".join(stream.readline() for _ in range(4)).split()) == 6:
-        index, time_s, kind, width, height, _ = header
+    while len(header := b"".join(stream.readline() for _ in range(4)).split()) == 7:
+        index, ticks, tick_s, kind, width, height, _ = header
         shape = (int(height), int(width)) + ((3,) if kind == b"P6" else ())
         pixels = np.empty(shape, np.uint8)
         if stream.readinto(pixels.data) < pixels.size:
             return
-        yield Frame(int(index), float(time_s), pixels)
+        yield Frame(int(index), round(float(int(ticks) * Fraction(tick_s.decode())), 6), pixels)
 
 
 def _trouble(log: Iterable[bytes]) -> Iterator[str]:

@@ -47,8 +47,9 @@ class View:
     def features(self) -> tuple[np.ndarray, np.ndarray | None]:
         """SIFT positions and descriptors, which only views that were lost track of need."""
         sift = cv2.SIFT.create(400, contrastThreshold=0.02)
-        keys, descriptors = sift.detectAndCompute(self.texture, self.interior)
-        return np.array([key.pt for key in keys], np.float32), descriptors
+        halved = cv2.pyrDown(self.texture), self.interior[::2, ::2]  # SIFT doubles it again
+        keys, descriptors = sift.detectAndCompute(*halved)
+        return 2 * np.array([key.pt for key in keys], np.float32), descriptors
 
 
 def make_view(index: int, sharpness: float, rgb: np.ndarray, field: Field) -> View:
@@ -61,8 +62,8 @@ def make_view(index: int, sharpness: float, rgb: np.ndarray, field: Field) -> Vi
     energy = band * band
     contrast = float(np.sqrt(cv2.mean(energy, mask)[0]))
     # Faint vessels count nearly as much as the one strong edge.
-    spread = cv2.sqrt(masked_blur(energy, weight, 14) + (0.5 * contrast) ** 2 + 1e-8)
-    texture = cv2.convertScaleAbs(np.clip(band / spread, -2.8, 2.8), alpha=45, beta=128)
+    spread = cv2.sqrt(masked_blur(energy, weight, 14) + (0.25 * contrast**2 + 1e-8))
+    texture = cv2.add(band / spread * 45, 128, dtype=cv2.CV_8U)
     interior = cv2.erode(mask, np.ones((WINDOW_PX - 4,) * 2, np.uint8), borderValue=0)
     points = _best_in_cells(texture, interior)
     blending = coarsened(rgb), coarsened(weight), np.log(spread[::COARSE, ::COARSE])
@@ -80,7 +81,7 @@ def masked_blur(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.n
     small = (max(1, columns // 4), max(1, rows // 4))
 
     def smooth(image: np.ndarray) -> np.ndarray:
-        quarter = cv2.resize(cv2.blur(image, (5, 5)), small, interpolation=cv2.INTER_LINEAR)
+        quarter = cv2.resize(cv2.resize(image, np.multiply(small, 2)), small)
         return cv2.GaussianBlur(quarter, (0, 0), sigma_px / 4)
 
     weight = weight if values.ndim == 2 else cv2.merge([weight] * values.shape[2])

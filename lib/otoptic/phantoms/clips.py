@@ -47,7 +47,7 @@ class PhantomClip:
         rim = np.clip(40 * (1 - off_centre), 0, 1) if circular else np.ones_like(off_centre)
         shading = _as_rgb(255 * rim / (1 + 0.4 * np.minimum(off_centre, 1.2) ** 2))
         lamp = _as_rgb(600 * (1 - self._distance(0.25, -0.2) / 0.05))
-        flare = _as_rgb(900 * rim * (1 - self._distance(-0.25, 0.4) / 0.62))
+        flare = _as_rgb(900 * rim * (1 - self._distance(-0.25, 0.4) / 0.72))
         wall = cv2.resize(self.eardrum[:6, :6], self.eardrum.shape[:2], None, 0, 0, cv2.INTER_CUBIC)
         rng = np.random.default_rng(0)
         grain = rng.integers(0, 4, (self.size[1] + 64, self.size[0], 3), np.uint8)
