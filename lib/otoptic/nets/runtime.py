@@ -2,7 +2,6 @@
 
 import logging
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,9 +49,6 @@ def _gpu_name() -> str | None:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-if platform.machine() in ("x86_64", "AMD64"):
-    # TensorFlow turns oneDNN on only for CPUs with AVX-512; with AVX2 its convolutions win too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # Take GPU memory as it is needed, so that several folds can share a card.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -64,7 +60,7 @@ with _silenced_stderr():
         logging.getLogger(_library).propagate = False
     _gpu_name()  # the first look at the devices is noisy too
 if keras.backend.backend() == "jax":
-    # Keras may yet import TensorFlow, which announces oneDNN on stderr whatever its log level.
+    # Keras may yet import TensorFlow, which on some CPUs announces oneDNN whatever its log level.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 __all__ = ["device_name", "has_gpu", "keras"]

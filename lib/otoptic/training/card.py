@@ -86,6 +86,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     fold: int | None = None
     # The rest is filled in when the model is saved.
     versions: dict[str, str] = {}
+    parameters: int = 0
     multiply_adds: int = 0  # for one view
     backbone_hash: str = ""  # equal in models that compute the same features
     file_hashes: dict[str, str] = {}

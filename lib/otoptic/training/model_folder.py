@@ -96,6 +96,7 @@ def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
     return msgspec.structs.replace(
         card,
         versions={"otoptic": __version__} | {name: version(name) for name in libraries},
+        parameters=stock.count_params(),
         multiply_adds=multiply_adds(stock),
         backbone_hash=twin.backbone_hash,
         file_hashes={n: content_hash(folder / n) for n in (KERAS_FILE, ONNX_FILE, HEAD_FILE)},
