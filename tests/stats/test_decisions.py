@@ -89,6 +89,19 @@ def test_each_fold_of_a_run_gets_its_own_validation_threshold(tmp_path):
     assert (row["chosen_on"], row["tp"] + row["fp"]) == ("validation, per fold", called.sum())
 
 
+def test_a_fold_whose_validation_lacks_a_class_borrows_no_other_folds_cases():
+    validation = predictions(name="validation").filter(
+        (pl.col("fold") > 1) | (pl.col("truth") == "normal")
+    )
+    result = compare(pl.concat([predictions(), validation]), threshold="youden")
+    first = predictions().filter(fold=1, truth="diseased")
+    assert (
+        only(result["folds"], metric="sensitivity")["values"][0]
+        == (first["p_diseased"] >= 0.5).mean()
+    )
+    assert any("0.5 is used" in note for note in result["notes"])
+
+
 def test_multiclass_against_scikit_learn():
     rng, names = np.random.default_rng(0), np.array(["<18", "18-39", "40-64", "100+"])
     truth = rng.integers(4, size=300)

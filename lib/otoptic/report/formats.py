@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from otoptic.report import result_grids
+from otoptic.report import cohort_grids, result_grids
 from otoptic.report.grids import Cell, Grid
 from otoptic.report.results import Result, SetResult, section_title, sections_of, sets_of
 from otoptic.tables import to_csv
@@ -19,8 +19,8 @@ def _grids(part: SetResult) -> list[Grid]:
     return [
         *result_grids.statistics_grids(part),
         *result_grids.confusion_grids(part),
-        *result_grids.combination_grids(part),
-        *result_grids.correlation_grids(part),
+        *cohort_grids.combination_grids(part),
+        *cohort_grids.correlation_grids(part),
     ]
 
 

@@ -1,7 +1,6 @@
 """The HTML report: one page that needs no other file, no script and no network."""
 
 from contextlib import AbstractContextManager
-from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +9,9 @@ import jinja2
 from otoptic import __version__
 from otoptic.errors import OnError, Source, raise_error
 from otoptic.files import write_bytes
-from otoptic.report import result_grids
+from otoptic.report import cohort_grids, result_grids
 from otoptic.report.examples import data_uri, embedded
 from otoptic.report.figures import figure_bytes
-from otoptic.report.grids import Cell, Column, Grid, Row, count, fixed, grid, words
 from otoptic.report.matrix_plots import (
     confusion_figure,
     correlation_figure,
@@ -40,54 +38,9 @@ def _picture(drawing: AbstractContextManager["Figure"], caption: str) -> dict[st
         }
 
 
-def _cohort(section: Result) -> Grid:
-    def cases_of(name: str) -> Column:
-        def cell(row: Row) -> Cell:
-            n = row["classes"][name]
-            return Cell(f"{n:,}", f"{n / row['cases']:.0%}")
-
-        return Column(name, cell)
-
-    rows, settings = section["cohort"], section["settings"]
-    columns = [words("Set", "set"), count("Cases", "cases"), count("Clusters", "clusters")]
-    footnote = f"The positive class is {settings['classes'][0]}." * (settings["task"] == "binary")
-    return grid("Cohort", rows, [*columns, *map(cases_of, rows[0]["classes"])], footnote)
-
-
-def _splits(section: Result) -> list[Grid]:
-    """One table for all the runs whose splits have the same sizes."""
-    by_run: dict[str, dict[str, Row]] = {}
-    for row in section["splits"]:
-        groups = f"{row['groups']:,} groups" if row["groups"] else ""
-        line = by_run.setdefault(row["name"], {}).setdefault(row["fold"], {"": Cell(row["fold"])})
-        line[row["part"]] = Cell(f"{row['cases']:,}", groups)
-    alike: dict[str, list[str]] = {}
-    for name, folds in by_run.items():
-        alike.setdefault(repr(folds), []).append(name)
-    grids = []
-    for names in alike.values():
-        lines = list(by_run[names[0]].values())
-        parts = dict.fromkeys(part for line in lines for part in line)
-        columns = [Column(part or "Fold", methodcaller("get", part)) for part in parts]
-        grids.append(grid(f"Cases in the splits of {', '.join(names)}", lines, columns))
-    return grids
-
-
-def _models(section: Result) -> Grid:
-    columns = [
-        *(words("Name", "name"), words("Recipe", "recipe"), words("Backbone", "backbone")),
-        Column("Input", lambda row: " \u00d7 ".join(map(str, row["input_size"] or ()))),
-        count("Parameters", "parameters"),
-        Column("Multiply-adds, G", lambda row: fixed(row["multiply_adds"], 2, 1e-9)),
-        Column("File, MB", lambda row: fixed(row["file_mb"], 1)),
-        *(count("Folds", "folds"), Column("Seed", lambda row: str(row["seed"]))),
-    ]
-    return grid("Models", section["models"], columns)
-
-
 def _set(part: SetResult) -> dict[str, Any]:
     """The set's tables and pictures, in the order of the page."""
-    blocks: list[Any] = [*result_grids.combination_grids(part)]
+    blocks: list[Any] = [*cohort_grids.combination_grids(part)]
     if part["correlations"]:
         caption = "Pearson's r between the true labels, their combinations and the covariates."
         blocks.append(_picture(correlation_figure(part), caption))
@@ -111,11 +64,10 @@ def _galleries(result: Result, on_error: OnError) -> list[dict[str, Any]]:
 
 
 def _section(section: Result, on_error: OnError) -> dict[str, Any]:
-    described = [_cohort(section), *_splits(section), _models(section)]
     return {
         "title": section_title(section),
         "remarks": section.get("remarks", ()),
-        "described": [each for each in described if each.rows],
+        "described": cohort_grids.study_grids(section),
         "sets": [_set(part) for part in sets_of(section)],
         "galleries": _galleries(section, on_error),
         "notes": section["notes"],

@@ -290,17 +290,3 @@ def confusion_grids(part: SetResult) -> list[Grid]:
         )
         for row in part["confusion"]
     ]
-
-
-def combination_grids(part: SetResult) -> list[Grid]:
-    columns = [words("Labels", "labels"), count("Cases", "cases"), number("%", "share", 1, 100)]
-    return [grid("Label combinations", rows, columns) for rows in [part["combinations"]] if rows]
-
-
-def correlation_grids(part: SetResult) -> list[Grid]:
-    rows: dict[str, Row] = {}
-    for row in part["correlations"]:
-        rows.setdefault(row["a"], {"": row["a"]})[row["b"]] = row["r"]
-    names = dict.fromkeys([*rows, *(row["b"] for row in part["correlations"])])
-    columns = [words("", ""), *(number(name, name, 2) for name in names)]
-    return [grid("Correlation of the labels, Pearson's r", rows.values(), columns)] if rows else []

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError, UsageError, some
+from otoptic.errors import UsageError, some
 from otoptic.stats.areas import AreaCache, Areas
 from otoptic.stats.arrays import Floats
 from otoptic.stats.curve import Rule
@@ -14,9 +14,11 @@ from otoptic.stats.options import Options
 from otoptic.stats.results import Notes
 from otoptic.stats.study import THIS_DATA, Decision, Rater, Reads, Study, highest
 
+HALF = 0.5
+
 
 def _chosen(areas: Areas, rule: Rule) -> Floats:
-    """One threshold per target; NaN, which calls nothing positive, where a class is absent."""
+    """One threshold per target; NaN where a class is absent."""
     return np.array([c.threshold(rule) if c.defined else np.nan for c in areas.curves.values()])
 
 
@@ -33,7 +35,17 @@ def _applied(rater: Rater, thresholds: Floats | None, decision: Decision) -> Rat
     )
 
 
-def _per_fold(rater: Rater, twin: Rater, validation: Study, rule: Rule) -> Rater | None:
+def _filled(thresholds: Floats, rater: Rater, notes: Notes) -> Floats:
+    if np.isnan(thresholds).any():
+        notes.add(
+            f"{rater.name}: where a class is absent no threshold can be chosen; {HALF} is used"
+        )
+    return np.nan_to_num(thresholds, nan=HALF)
+
+
+def _per_fold(
+    rater: Rater, twin: Rater, validation: Study, rule: Rule, notes: Notes
+) -> Rater | None:
     """Each fold's model gets the threshold of its own validation cases, if all have some."""
     if rater.by_fold is None or rater.by_fold.folds is None or twin.by_fold is None:
         return None
@@ -42,6 +54,8 @@ def _per_fold(rater: Rater, twin: Rater, validation: Study, rule: Rule) -> Rater
     if not theirs.keys() >= set(folds.tolist()):
         return None
     chosen = np.array([_chosen(Areas(validation, theirs[f], Options()), rule) for f in folds])
+    # Other folds' validation cases are this fold's test cases, so they cannot fill a gap.
+    chosen = _filled(chosen, rater, notes)
     by_fold = replace(rater.by_fold, calls=rater.by_fold.scores >= chosen[position])
     decision = Decision(rule, "validation, per fold", tuple(chosen.mean(axis=0).tolist()))
     reads = by_fold.per_case(validation.task)
@@ -59,15 +73,18 @@ def _repeats_data(study: Study, rater: Rater, validation: Study, twin: Rater) ->
     return bool(len(both)) and bool((both["a"] == both["b"]).all())
 
 
-def _on_validation(study: Study, rater: Rater, validation: Study, rule: Rule) -> Rater | None:
+def _on_validation(
+    study: Study, rater: Rater, validation: Study, rule: Rule, notes: Notes
+) -> Rater | None:
+    """None if the validation cases lack this rater, or a class."""
     twin = counterpart(rater, validation)
     if twin is None:
         return None
-    decided = _per_fold(rater, twin, validation, rule) or _applied(
-        rater, _chosen(Areas(validation, twin.reads, Options()), rule), Decision(rule, "validation")
-    )
-    if np.isnan(decided.decision.thresholds).any():
-        raise InputError(f"no threshold for {rater.name}: the validation cases lack a class")
+    pooled = _chosen(Areas(validation, twin.reads, Options()), rule)
+    if np.isnan(pooled).any():
+        return None
+    decided = _per_fold(rater, twin, validation, rule, notes)
+    decided = decided or _applied(rater, pooled, Decision(rule, "validation"))
     if _repeats_data(study, rater, validation, twin):
         return replace(decided, decision=replace(decided.decision, chosen_on=THIS_DATA))
     return decided
@@ -86,14 +103,16 @@ def _decided(rater: Rater, areas: AreaCache, validation: Study | None, notes: No
                       f"is the threshold {rule:g} on that scale?")  # fmt: skip
         return _applied(rater, np.full(len(study.task.targets), rule), Decision("fixed"))
     rule = rule or "youden"
-    if validation and (decided := _on_validation(study, rater, validation, rule)):
+    if validation and (decided := _on_validation(study, rater, validation, rule, notes)):
         return decided
     if validation and options.validation and rater.automatic:
         names = some(each.name for each in validation.raters)
         raise UsageError(
-            f"--validation has no scores of {rater.name}, only of {names}; give it as NAME=TABLE"
+            f"--validation has no scores of {rater.name} for both classes. It has {names}; "
+            "NAME=TABLE says whose a table is"
         )
-    return _applied(rater, _chosen(areas(rater.reads), rule), Decision(rule, THIS_DATA))
+    chosen = _filled(_chosen(areas(rater.reads), rule), rater, notes)
+    return _applied(rater, chosen, Decision(rule, THIS_DATA))
 
 
 def decide(areas: AreaCache, validation: Study | None, notes: Notes) -> Study:

@@ -137,7 +137,7 @@ def _class_outputs(
     own: Columns = {name: c for name, c in class_scores(free).items() if c.lower().startswith("p_")}
     if columns := own if ours and own else _class_columns(table, free, classes):
         return [Output(None, columns, calls)]
-    if len(classes) < 2 or any(name.isdigit() or yes_or_no(name) is not None for name in classes):
+    if len(classes) < 2 or all(name.isdigit() or yes_or_no(name) is not None for name in classes):
         return []
     families = _by_prefix(free, classes)
     alone = len(families) == 1
