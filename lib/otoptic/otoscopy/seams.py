@@ -92,7 +92,7 @@ class _Quilt:
         count, pieces = cv2.connectedComponents(ahead)
         clash, comparable = self.clashes(layer, colour)
         seam = (cv2.morphologyEx(ahead, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0) & comparable
-        seam &= np.maximum(layer.depth, self.depth[layer.box]) > 0.15  # where the rims cross
+        seam &= np.maximum(layer.depth, self.depth[layer.box]) > 0.07  # not where the rims cross
         beside = dilated(pieces.astype(np.uint16), 1)[seam]
         length, visible = (np.bincount(beside, w, count) for w in (None, clash[seam]))
         # A hair that lies elsewhere in the quilt would now show twice.
