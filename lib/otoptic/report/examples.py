@@ -24,7 +24,8 @@ def _caption(record: Record) -> str:
         parts.append("sharpness " + "\u2013".join(map(str, record["bin"])))
     if "class" in record and isinstance(record.get("probability"), float | int):
         parts.append(f"{record['class']} {record['probability']:.2f}")
-    for field, word in (("truth", "true"), ("label", "label"), ("prediction", "predicted")):
+    truth = "truth" if "truth" in record else "label"
+    for field, word in ((truth, truth), ("prediction", "predicted")):
         if isinstance(value := record.get(field), str | int):
             parts.append(f"{word}: {value}")
     return " · ".join(filter(None, parts))

@@ -91,13 +91,13 @@ def spellings(table: Table, column: str) -> list[str]:
 
 
 def with_joint_case(table: Table, options: Options) -> Table:
-    """Add a case column made of several: those of `--case A,B`, or a patient and a side."""
+    """Add a case column joined from `--case A,B`, or a scan or patient, and a side."""
     if options.case:
         name, parts = options.case, [table.find(part) for part in options.case.split(",")]
-    elif _filled(table, (*usual.CASE, *usual.OTHER_CASE)):
+    elif _filled(table, [name for name in (*usual.CASE, *usual.OTHER_CASE) if name != "scan"]):
         return table
     else:
-        name, parts = "case", [table.find(*usual.PATIENT), table.find(*usual.SIDE)]
+        name, parts = "case", [table.find("scan", *usual.PATIENT), table.find(*usual.SIDE)]
     columns = [part for part in parts if part]
     if table.find(name) or len(columns) < len(parts):
         return table

@@ -16,7 +16,9 @@ from otoptic.stats.results import Notes
 Part = tuple[Sheet, Ints]
 """A sheet, and the rows of it that are in one set."""
 
-_EXTENSION = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|mp4|mov|avi|mkv|npy|nii(\.gz)?|nrrd|zip|dcm)$"
+_EXTENSION = (
+    r"\.(jpe?g|png|tiff?|bmp|webp|mp4|mov|avi|mkv|npy|nii(\.gz)?|nrrd|zip|dcm)(?<side>:\w+)?$"
+)
 
 
 def _with(sheet: Sheet, **facts: pl.Series | pl.Expr) -> Sheet:
@@ -53,7 +55,7 @@ def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
 def _loose(ids: pl.Series) -> pl.DataFrame:
     """Each id's stem, which has no extension, and its bare form, with no folder or leading 0."""
     path = ids.str.replace_all("\\", "/", literal=True).str.to_lowercase()
-    stem = path.str.replace(_EXTENSION, "")
+    stem = path.str.replace(_EXTENSION, "${side}")
     bare = stem.str.replace(r".*/", "").str.replace(r"^0+(\d+)$", "$1")
     return pl.DataFrame({"id": ids, "stem": stem, "bare": bare})
 
