@@ -1,4 +1,4 @@
-"""The manual is true: `sh` and `python` examples run, `bash` ones parse, and links lead somewhere."""
+"""The manual is true: `sh` and `python` examples run, `bash` ones parse, and links resolve."""
 
 import os
 import re

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from otoptic.names import find_name, require_name
 from otoptic.records import Record, to_json
 
 log = logging.getLogger(__name__)
+
+if sys.platform != "win32":  # importing polars makes a blocked read carry on after Ctrl-C
+    signal.siginterrupt(signal.SIGINT, True)
 
 MAX_BYTES = 2**30
 MAX_ROWS = 10_000_000
