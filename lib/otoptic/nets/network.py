@@ -56,6 +56,13 @@ def backbone_layers(model: keras.Model) -> list[keras.Layer]:
     return model.layers[: model.layers.index(model.get_layer("features")) + 1]
 
 
+def centre_logits(model: keras.Model) -> None:
+    """Remove what all of a softmax's logits share. That changes no score, so training leaves it
+    at its random start, and it would be noise in every class's heatmap."""
+    layer = model.get_layer("logits")
+    layer.set_weights([w - w.mean(axis=-1, keepdims=True) for w in layer.get_weights()])
+
+
 def _backbone(x: Tensor, spec: NetworkSpec, weights: Path | str | None, portable: bool) -> Tensor:
     if spec.backbone == "conv3d":
         return conv3d_backbone(x, block_marker(), spec.filters, spec.kernel, portable)
@@ -98,16 +105,16 @@ def _head(x: Tensor, spec: NetworkSpec, task: Task, n_classes: int) -> Tensor:
     if spec.dropout:
         x = layers.Dropout(spec.dropout, name="dropout")(x)
     activation = "softmax" if uses_softmax(spec, task) else "sigmoid"
-    logits = _logits(x, spec, output_units(spec, task, n_classes))
+    logits = _logits(x, spec, output_units(spec, task, n_classes), task)
     return layers.Activation(activation, dtype="float32", name="scores")(logits)
 
 
-def _logits(x: Tensor, spec: NetworkSpec, units: int) -> Tensor:
+def _logits(x: Tensor, spec: NetworkSpec, units: int, task: Task) -> Tensor:
     def dense(width: int, name: str) -> Tensor:
         penalty = keras.regularizers.L2(spec.l2) if spec.l2 else None
         return layers.Dense(width, kernel_regularizer=penalty, dtype="float32", name=name)(x)
 
-    if not spec.parallel or units == 1:
+    if not spec.parallel or task != "multilabel" or units == 1:
         return dense(units, "logits")
     each = [dense(1, f"logit{number + 1}") for number in range(units)]
     return layers.Concatenate(dtype="float32", name="logits")(each)

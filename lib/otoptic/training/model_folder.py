@@ -10,10 +10,10 @@ import msgspec
 from otoptic import __version__
 from otoptic.errors import InputError, UsageError
 from otoptic.files import content_hash, write_whole
-from otoptic.nets.network import build_network
+from otoptic.nets.network import build_network, centre_logits
 from otoptic.nets.onnx_export import export_twin, multiply_adds
 from otoptic.nets.runtime import keras
-from otoptic.nets.specs import feature_layer
+from otoptic.nets.specs import feature_layer, uses_softmax
 from otoptic.training.card import (
     CARD,
     CASES,
@@ -59,7 +59,7 @@ def save_model(
     return card
 
 
-def load_keras(folder: Path, *, portable: bool = False) -> keras.Model:
+def load_keras(folder: Path) -> keras.Model:
     """The folder's network, in float32.
 
     It is built from the card, and only weights are read from the Keras file: the file's own
@@ -67,7 +67,7 @@ def load_keras(folder: Path, *, portable: bool = False) -> keras.Model:
     """
     card = read_card(folder)
     path = checked_file(folder, card, KERAS_FILE)
-    model = blank_network(card, portable=portable)
+    model = blank_network(card)
     try:
         model.load_weights(path)
     except Exception as error:  # zipfile's, h5py's and Keras' own
@@ -75,18 +75,20 @@ def load_keras(folder: Path, *, portable: bool = False) -> keras.Model:
     return model
 
 
-def blank_network(card: Card, *, portable: bool = True) -> keras.Model:
-    """The card's network in float32, with random weights."""
+def blank_network(card: Card) -> keras.Model:
+    """The card's network in float32 and stock layers, with random weights."""
     policy = keras.config.dtype_policy()
     keras.config.set_dtype_policy("float32")
     try:
         shape, n_classes = card.input.shape, len(card.classes)
-        return build_network(card.network, shape, card.task, n_classes, None, portable=portable)
+        return build_network(card.network, shape, card.task, n_classes, None, portable=True)
     finally:
         keras.config.set_dtype_policy(policy)
 
 
 def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
+    if uses_softmax(card.network, card.task):
+        centre_logits(model)
     stock = _stock_copy(model, card)
     stock.save(folder / KERAS_FILE)
     twin = export_twin(stock, feature_layer(card.network))
