@@ -79,11 +79,12 @@ def ct_roi(
     if not weights:  # the cores go to slices and scans; matrix threads would only compete
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from otoptic import ct
+    from otoptic.ct.extract import scan_of
 
     if list_only:
         for record in gather(scans or [], "scan", fail):
             with reporting(record["case"], fail):
-                for found in ct.list_series(record.get("scan", "")):
+                for found in ct.list_series(scan_of(record)):
                     emit(record | found)
         return
     if preview and not output:
@@ -95,7 +96,8 @@ def ct_roi(
         _to_stdout(scans or [], settings, _SUFFIXES[file_format])
         return
     outputs = ct.Outputs(output, _SUFFIXES[file_format], preview, export_yolo)
-    for record in track(ct.save_regions(scans or [], outputs, settings, fail), "ears"):
+    records = ct.save_regions(scans or [], outputs, settings, fail, fork=True)
+    for record in track(records, "ears"):
         emit(record)
 
 

@@ -12,11 +12,11 @@ def axial(scan: Scan) -> Scan:
     if np.abs(scan.normal).argmax() == 2:
         return scan
     corners = scan.corners_mm()
-    pixel_mm = float(np.linalg.norm(scan.row_step_mm))
+    pixel_mm = np.linalg.norm([scan.row_step_mm, scan.column_step_mm], axis=1).min()
     spacing_mm = [pixel_mm, pixel_mm, max(pixel_mm, 0.7)]
     affine = np.diag([*spacing_mm, 1])
     affine[:3, 3] = corners.min(axis=0)
-    size = tuple((np.ptp(corners, axis=0) / spacing_mm).astype(int) + 1)
+    size = tuple((np.ptp(corners, axis=0) / spacing_mm + 1.001).astype(int).tolist())
     check_voxels(size)
     return from_volume(resample(scan, affine, size)[0], affine)
 

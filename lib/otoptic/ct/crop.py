@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
-import cv2
 import numpy as np
 
+from otoptic.ct.grid import mix
 from otoptic.ct.scan import AIR_HU, Scan
 from otoptic.errors import UsageError
 from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, MAX_VOXELS
@@ -46,40 +46,48 @@ def resample(scan: Scan, affine: np.ndarray, size: tuple[int, ...]) -> tuple[np.
     Only the slices either side of each voxel are touched, each at its own position.
     """
     to_scan = np.vstack([scan.normal, scan.to_pixels]) @ affine[:3]
-    starts = (scan.origins_mm @ scan.to_pixels.T).T
-    first, second = np.indices(size[:2])
-    plane = np.tensordot(to_scan[:, :2], np.stack([first, second]), 1)
-    heights = scan.heights_mm
+    heights, starts = scan.heights_mm, scan.to_pixels @ scan.origins_mm.T
     # A slice stands for the tissue up to halfway to where its neighbour would be.
     bottom, top = 1.5 * heights[[0, -1]] - 0.5 * heights[[1, -2]]
+    plane = np.tensordot(to_scan[:, :2], np.indices(size[:2]), 1)
     voxels, missed = np.empty(size, np.int16), 0
     for index in range(size[2]):
         height, row, column = plane + (to_scan[:, 2] * index + to_scan[:, 3])[:, None, None]
         where = np.interp(height, heights, np.arange(len(heights)))
         below = where.astype(int).clip(0, len(heights) - 2)
-        values, covered = np.zeros(size[:2], np.float32), np.zeros(size[:2], np.float32)
-        for k in range(below.min(), below.max() + 2):
-            share = (1 - np.abs(where - k)).clip(0).astype(np.float32)
-            hu, inside = _bilinear(scan.hu[k], row - starts[0, k], column - starts[1, k])
-            values += share * hu
-            covered += share * inside
-        off = (covered < 0.5) | (height < bottom) | (height > top)
-        voxels[:, :, index] = np.where(off, AIR_HU, np.rint(values))
-        missed += int(off.sum())
+        (lower, in_lower), (upper, in_upper) = (
+            _bilinear(scan.hu, k, row - starts[0].take(k), column - starts[1].take(k))
+            for k in (below, below + 1)
+        )
+        share = (where - below).astype(np.float32)
+        inside = np.where(share < 0.5, in_lower, in_upper) & (height >= bottom) & (height <= top)
+        voxels[:, :, index] = np.where(inside, np.rint(mix(lower, upper, share)), AIR_HU)
+        missed += inside.size - np.count_nonzero(inside)
     return voxels, missed / voxels.size
 
 
-def _bilinear(
-    pixels: np.ndarray, row: np.ndarray, column: np.ndarray
+def plane_through(
+    scan: Scan, center_mm: np.ndarray, down: tuple[int, ...], across: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    y, x = row.clip(0, pixels.shape[0] - 1), column.clip(0, pixels.shape[1] - 1)
-    top, left = int(y.min()), int(x.min())
-    patch = pixels[top : int(y.max()) + 2, left : int(x.max()) + 2].astype(np.float32)
-    values = cv2.remap(
-        patch,
-        (x - left).astype(np.float32),
-        (y - top).astype(np.float32),
-        cv2.INTER_LINEAR,
-        borderMode=cv2.BORDER_REPLICATE,
+    """A square of 80 mm to look at, and its affine."""
+    pixels, pixel_mm = 400, 0.2
+    affine = np.eye(4)
+    affine[:3, :3] = pixel_mm * np.column_stack([down, across, np.cross(down, across)])
+    affine[:3, 3] = center_mm - affine[:3, :2].sum(axis=1) * (pixels - 1) / 2
+    return resample(scan, affine, (pixels, pixels, 1))[0][:, :, 0], affine
+
+
+def _bilinear(
+    hu: np.ndarray, k: np.ndarray, row: np.ndarray, column: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values within slices `k`, and whether each point lies on a pixel."""
+    _, rows, columns = hu.shape
+    y, x = row.astype(np.float32), column.astype(np.float32)
+    inside = (y >= -0.5) & (y <= rows - 0.5) & (x >= -0.5) & (x <= columns - 0.5)
+    top, left = np.floor(y).clip(0, rows - 2), np.floor(x).clip(0, columns - 2)
+    down, across = (y - top).clip(0, 1), (x - left).clip(0, 1)
+    j, i = top.astype(int), left.astype(int)
+    first, second = (
+        mix(hu[k, line, i].astype(np.float32), hu[k, line, i + 1], across) for line in (j, j + 1)
     )
-    return values, (np.abs(y - row) <= 0.5) & (np.abs(x - column) <= 0.5)
+    return mix(first, second, down), inside

@@ -11,6 +11,7 @@ from otoptic.ct.dicom_pixels import frame_reader
 from otoptic.ct.exports import Member
 from otoptic.ct.scan import Scan, check_voxels, standardised
 from otoptic.ct.series import Series, group_series
+from otoptic.ct.volume_files import SUFFIXES
 from otoptic.errors import InputError, Source, some
 from otoptic.parallel import ordered_map
 
@@ -27,10 +28,17 @@ def find_series(members: Sequence[Member], source: Source) -> list[Series]:
         except Exception:  # pydicom meets damage with errors of any class, which may quote a name
             damaged.append(member.name)
     if not frames:
-        cause = f"damaged: {some(damaged)}" if damaged else "expected DICOM, a zip, NIfTI or NRRD"
-        raise InputError(f"no DICOM images ({cause})")
+        raise InputError(f"no DICOM images ({_why_none(members, damaged)})")
     _report(damaged, source)
     return group_series(frames)
+
+
+def _why_none(members: Sequence[Member], damaged: Sequence[str]) -> str:
+    if damaged:
+        return f"damaged: {some(damaged)}"
+    if scans := [m.name for m in members if m.name.lower().endswith((".zip", *SUFFIXES))]:
+        return f"name the scans inside it one by one: {some(scans, 3)}"
+    return "a scan is a DICOM folder or zip, or a NIfTI or NRRD file"
 
 
 def load_series(series: Series, source: Source, threads: int | None = None) -> Scan:

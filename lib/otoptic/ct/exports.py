@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from otoptic.errors import InputError
 from otoptic.files import is_visible, visible_files
@@ -19,7 +19,7 @@ MAX_ZIP_BYTES = 16 * 2**30
 @dataclass(frozen=True)
 class Member:
     name: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], Any]  # gives a binary file that can seek
 
 
 @contextmanager
@@ -42,7 +42,8 @@ def _zip_members(archive: zipfile.ZipFile) -> list[Member]:
     entries = [
         entry
         for entry in archive.infolist()
-        if not entry.is_dir() and all(map(is_visible, Path(entry.filename).parts))
+        if not entry.is_dir()
+        and all(is_visible(part) or part == ".." for part in Path(entry.filename).parts)
     ]
     if any(entry.flag_bits & 1 for entry in entries):
         raise InputError("the zip has a password; unpack it first")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from otoptic.ct.landmarks import read_landmarks
 from otoptic.ct.reading import read_scans
 from otoptic.ct.scan import Scan
 from otoptic.errors import InputError, Source, UsageError, reporting
+from otoptic.inputs import gather
 from otoptic.names import find_name
-from otoptic.records import Record, case_of
+from otoptic.records import Record
 from otoptic.regions import SIDES, side_named
 
 log = logging.getLogger(__name__)
@@ -46,8 +48,9 @@ class Settings:
 
     def locator(self) -> Locate:
         if self.center_mm:
-            by_hand = Ear(self.side, {"hsc": np.array(self.center_mm, float)})
-            return lambda scan, record: {self.side or NO_SIDE: by_hand}
+            point = {"hsc": np.array(self.center_mm, float)}
+            by_hand = {side or NO_SIDE: Ear(side, point) for side in (None, *SIDES)}
+            return lambda scan, record: by_hand
         if self.landmarks:
             table = read_landmarks(self.landmarks)
             return lambda scan, record: table.ears(record)
@@ -60,10 +63,10 @@ class Settings:
 
     def sides(self, record: Record) -> list[str]:
         """The ears wanted of a record, which may name a side of its own."""
-        if self.center_mm:
-            return [self.side or NO_SIDE]
         named = record.get(find_name(record, "side", "laterality") or "")
         both = named is None or str(named).lower() in ("both", "bilateral")
+        if both and self.center_mm:
+            return [self.side or NO_SIDE]
         return [s for s in (SIDES if both else [side_named(named)]) if self.side in (None, s)]
 
 
@@ -73,6 +76,12 @@ class Located:
     series: str | None
     ears: dict[str, Ear]  # all that the scan shows
     wanted: list[str]  # the sides to take from it
+
+
+def scan_of(record: Record) -> str:
+    if not record.get("scan"):
+        raise InputError("has no path in 'scan'", record["case"])
+    return record["scan"]
 
 
 def locate_ears(
@@ -117,8 +126,8 @@ def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarr
         log.warning("%s: %.2g%% of the region is off the scan, padded with air", case, 100 * padded)
     if gap_mm := scan.gap_mm(corners_mm(affine, box.size)):
         log.warning("%s: slices are missing; a gap of %.3g mm crosses the region", case, gap_mm)
-    spelled = find_name(record, "side")  # a table's `Side` gives way to ours
-    return voxels, {name: value for name, value in record.items() if name != spelled} | {
+    replaced = (find_name(record, "side"), "image", "preview")  # a table's `Side`, an earlier run's
+    return voxels, {name: value for name, value in record.items() if name not in replaced} | {
         "case": case,
         "side": ear.side,
         "series": located.series,
@@ -140,10 +149,13 @@ def cut_regions(
 ) -> list[tuple[np.ndarray, Record]]:
     """Each wanted ear's int16 voxels and record, the right one first. A missing ear is an error."""
     settings = settings or Settings()
-    record = scan if isinstance(scan, dict) else {"case": case_of(scan), "scan": str(scan)}
+    record, *more = islice(gather([scan], "scan"), 2)
+    if more:
+        raise UsageError("lists several scans; save_regions takes those", str(scan))
     locate = settings.locator()
-    with reporting(record["scan"]):
-        sides = settings.sides(record)
+    with reporting(scan_of(record)):
+        if not (sides := settings.sides(record)):
+            raise InputError(f"the record is not of the {settings.side} ear")
         regions = {
             side: cut(located, side, record, settings.box)
             for located in locate_ears(record, sides, settings, locate)

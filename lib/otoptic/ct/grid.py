@@ -36,24 +36,28 @@ class Grid:
         first, flat = (k * rows + j) * columns + i, self.values.ravel()
 
         def along_x(offset: int) -> np.ndarray:
-            return _mix(flat[offset:].take(first), flat[offset + 1 :].take(first), x)
+            return mix(flat[offset:].take(first), flat[offset + 1 :].take(first), x)
 
         plane = rows * columns
-        below = _mix(along_x(0), along_x(columns), y)
-        above = _mix(along_x(plane), along_x(plane + columns), y)
-        return np.where((floor == corner).all(axis=0), _mix(below, above, z), np.float32(np.nan))
+        below = mix(along_x(0), along_x(columns), y)
+        above = mix(along_x(plane), along_x(plane + columns), y)
+        return np.where((floor == corner).all(axis=0), mix(below, above, z), np.float32(np.nan))
 
     def halved(self) -> "Grid":
         """The grid at twice the spacing, smoothed so that it does not alias."""
         values = self.values
-        for _ in range(3):
-            inner, outer = values[1:-2:2] + values[2:-1:2], values[:-3:2] + values[3::2]
-            values = np.moveaxis(0.375 * inner + 0.125 * outer, 0, 2)
+        for axis in range(3):
+            along = values.swapaxes(0, axis)
+            total = along[1:-2:2] + along[2:-1:2]  # weights 1, 3, 3, 1
+            total *= 3
+            total += along[:-3:2]
+            total += along[3::2]
+            values = total.swapaxes(0, axis)
         origin = self.to_mm(np.full(3, 1.5))
-        return Grid(np.ascontiguousarray(values), self.axes, origin, 2 * self.spacing_mm)
+        return Grid(np.ascontiguousarray(values) / 8**3, self.axes, origin, 2 * self.spacing_mm)
 
 
-def _mix(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+def mix(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
     return first + (second - first) * share
 
 

@@ -1,7 +1,9 @@
 """Landmarks that the user gives in a table."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +22,20 @@ class LandmarkTable:
     def ears(self, record: Record) -> dict[str, Ear]:
         """A scan's ears. The table may name it by its path, its case or its file name."""
         scan = Path(record["scan"])
-        spellings = {name: name.replace("\\", "/").rstrip("/") for name in self.by_scan}
-        for same in (
-            lambda text: (self.source.parent / text).resolve() == scan.resolve(),
-            lambda text: text == record["case"],
-            lambda text: text in (scan.name, Path(record["case"]).name),
-        ):
-            for name, text in spellings.items():
-                if same(text):
-                    return self.by_scan[name]
+        names = (record["case"], scan.name, Path(record["case"]).name)
+        for name in (self._by_path.get(scan.resolve()), *names):
+            # A name that is the path of some other scan means that one, not its namesake.
+            if name in self.by_scan and self._path(name) in (None, scan.resolve()):
+                return self.by_scan[name]
         raise InputError(f"has no row in {self.source}")
+
+    def _path(self, name: str) -> Path | None:
+        path = self.source.parent / name.replace("\\", "/")
+        return path.resolve() if os.path.exists(path) else None  # noqa: PTH110 - any text may come
+
+    @cached_property
+    def _by_path(self) -> dict[Path | None, str]:
+        return {self._path(name): name for name in self.by_scan}
 
 
 def read_landmarks(path: Source) -> LandmarkTable:

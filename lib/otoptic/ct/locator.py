@@ -11,7 +11,7 @@ from otoptic.ct import search
 from otoptic.ct.anatomy import LANDMARKS_MM
 from otoptic.ct.ears import Ear, one_head
 from otoptic.ct.grid import Grid, bone_grid
-from otoptic.ct.pose import Pose, fit
+from otoptic.ct.pose import Match, Pose, fit
 from otoptic.ct.scan import Scan
 from otoptic.ct.template import CENTER_MM, LABYRINTH, PYRAMID, Level, Template, template
 from otoptic.errors import InputError
@@ -20,8 +20,9 @@ from otoptic.regions import SIDES
 MIN_CONFIDENCE = 0.5
 
 _CANDIDATES = 8  # for each side
-_SIZES = (0.62, 1.3)
-_BEYOND_DOUBT = 0.86  # a score that no other bone, and no ear seen upside down, has come near
+_SURE = 0.98  # a confidence at which the search stops
+_THICK_MM = 4.0
+_BEYOND_DOUBT = 0.84  # a score that no other bone, and no ear seen upside down, has come near
 _CUBE = np.array(list(product((-1, 1), repeat=3)))
 
 
@@ -33,7 +34,7 @@ class _Found:
     @property
     def confidence(self) -> float:
         """Platt scaling of the score, between ears and the best other bone (see docs/ct.md)."""
-        return 1 / (1 + math.exp(-30 * (self.score - 0.67)))
+        return 1 / (1 + math.exp(-39 * (self.score - 0.725)))
 
 
 def find_ears(scan: Scan) -> dict[str, Ear]:
@@ -42,7 +43,10 @@ def find_ears(scan: Scan) -> dict[str, Ear]:
     The side is the handedness of the bone that was matched, never its place in the picture.
     """
     grid = bone_grid(scan, PYRAMID.spacing_mm)
-    found = _search(scan, grid, search.PITCHES_DEG) or _search(scan, grid, search.STEEP_PITCHES_DEG)
+    found = _search(scan, grid, search.PITCHES_DEG)
+    if not found:  # a rare pose needs more evidence: a tooth on its side can pass for a poor ear
+        steep = _search(scan, grid, search.STEEP_PITCHES_DEG)
+        found = steep if any(match.confidence > 0.9 for match in steep) else []
     if found and max(match.score for match in found) < _BEYOND_DOUBT:
         _refuse_if_turned_over(scan, max(found, key=lambda match: match.score))
     return one_head([_ear(match) for match in found])
@@ -59,28 +63,42 @@ def _best(scan: Scan, grid: Grid, poses: Sequence[Pose]) -> _Found | None:
     for pose in poses:
         if match := _refined(scan, grid, pose):
             tried.append(match)
-            if match.confidence > 0.98:
+            if match.confidence > _SURE:
                 break
     return max(tried, key=lambda match: match.score, default=None)
 
 
 def _refined(scan: Scan, grid: Grid, pose: Pose) -> _Found | None:
-    pyramid = fit(grid, _template(PYRAMID, scan, pose), pose, steps=12)
-    pose = pyramid.pose
-    if pyramid.correlation < 0.68 or not _SIZES[0] < pose.size < _SIZES[1]:
+    slice_mm = scan.slice_mm(pose.center_mm)
+    pyramid = fit(grid, _template(PYRAMID, pose, slice_mm * scan.normal), pose, steps=12)
+    if pyramid.correlation < 0.68 or not _plausible(pyramid.pose):
         return None
-    close = bone_grid(scan, LABYRINTH.spacing_mm, pose.center_mm + 17 * _CUBE)
-    labyrinth = fit(close, _template(LABYRINTH, scan, pose), pose, steps=15)
-    if not _SIZES[0] < labyrinth.pose.size < _SIZES[1]:
-        return None
+    close = bone_grid(scan, LABYRINTH.spacing_mm, pyramid.pose.center_mm + 17 * _CUBE)
+    found = _with_labyrinth(close, pyramid, slice_mm * scan.normal)
+    # Thick slices that were resampled to thin ones are blurrier than their header says.
+    if found and 0.2 < found.confidence < _SURE and slice_mm < _THICK_MM:
+        blurrier = _with_labyrinth(close, pyramid, _THICK_MM * scan.normal)
+        return blurrier if blurrier and blurrier.score > found.score else found
+    return found
+
+
+def _with_labyrinth(grid: Grid, pyramid: Match, smear_mm: np.ndarray) -> _Found | None:
+    labyrinth = fit(grid, _template(LABYRINTH, pyramid.pose, smear_mm), pyramid.pose, steps=15)
     # Many a wedge of bone has the pyramid's outline. Only an ear has the canals inside.
-    return _Found(labyrinth.pose, (pyramid.correlation + 2 * labyrinth.inner_correlation) / 3)
+    score = (pyramid.correlation + labyrinth.inner_correlation) / 2
+    return _Found(labyrinth.pose, score) if _plausible(labyrinth.pose) else None
 
 
-def _template(level: Level, scan: Scan, pose: Pose) -> Template:
-    """The template with the scan's own blur across its slices."""
-    smear_mm = np.abs(scan.normal @ pose.matrix) / pose.size**2 * scan.slice_mm(pose.center_mm)
-    return template(level, tuple(smear_mm.round()))
+def _plausible(pose: Pose) -> bool:
+    """A head may nod any amount, but the line between its ears stays roughly across the table."""
+    return 0.62 < pose.size < 1.3 and abs(pose.matrix[0, 0]) / pose.size > math.cos(
+        math.radians(55)
+    )
+
+
+def _template(level: Level, pose: Pose, smear_mm: np.ndarray) -> Template:
+    """The template, blurred along the vector that crosses one of the scan's slices."""
+    return template(level, tuple((np.abs(smear_mm @ pose.matrix) / pose.size**2).round()))
 
 
 def _refuse_if_turned_over(scan: Scan, match: _Found) -> None:

@@ -88,7 +88,8 @@ def _correlations(patches: np.ndarray, bank: np.ndarray) -> np.ndarray:
 
 
 def _peaks(scores: np.ndarray, centers_mm: np.ndarray, count: int) -> list[int]:
-    remaining, peaks = np.argsort(-scores, kind="stable")[: 200 * count], []
+    remaining = np.argsort(-scores, kind="stable")[: 200 * count]
+    peaks: list[int] = []
     while len(remaining) and len(peaks) < count:
         peaks.append(int(remaining[0]))
         apart = np.linalg.norm(centers_mm[remaining] - centers_mm[remaining[0]], axis=1)

@@ -2,16 +2,20 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from otoptic.ct.axial import axial, picture
 from otoptic.ct.ears import LANDMARKS, Ear
+from otoptic.ct.extract import Located
 from otoptic.ct.scan import Scan
 from otoptic.errors import InputError
-from otoptic.files import write_bytes
+from otoptic.files import output_stem, write_bytes
 from otoptic.images import write_image
+from otoptic.names import find_name
+from otoptic.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +25,27 @@ CLEAR_MM = 5.0  # and is surely absent from those this far; slices between are l
 BACKGROUND_SLICES = 6
 
 
-def export_scan(scan: Scan, ears: Sequence[Ear], folder: Path, stem: str) -> list[str]:
-    """Write one scan's pictures and labels. Returns the pictures' paths within the folder."""
+@dataclass(frozen=True)
+class TrainingSlice:
+    name: str
+    patient: str
+    picture: np.ndarray
+    labels: str
+
+    def write(self, folder: Path) -> str:
+        """Returns the picture's path within the folder."""
+        write_bytes(folder / "labels" / f"{self.name}.txt", self.labels.encode())
+        write_image(folder / "images" / f"{self.name}.png", self.picture)
+        return f"./images/{self.name}.png"
+
+
+def training_slices(located: Located, record: Record) -> list[TrainingSlice]:
+    """A scan's slices through the landmarks, with boxes, and a few others as background."""
+    # Every ear in sight, wanted or not: one without a box would be taught as background.
+    ears = located.ears.values()
     if any(set(ear.landmarks_mm) != set(LANDMARKS) for ear in ears):
         raise InputError("a training set needs both hsc and iac for each ear")
-    scan = axial(scan)
+    scan = axial(located.scan)
     boxes: dict[int, list[str]] = {}
     clear = np.ones(len(scan.hu), bool)
     for ear in ears:
@@ -36,13 +56,12 @@ def export_scan(scan: Scan, ears: Sequence[Ear], folder: Path, stem: str) -> lis
         for index in np.flatnonzero(apart <= max(LABELLED_MM, apart.min())).tolist():
             boxes.setdefault(index, []).extend(_label(scan, index, ear, name) for name in LANDMARKS)
     background = np.flatnonzero(clear)
-    written = []
-    for index in sorted([*boxes, *background[:: len(background) // BACKGROUND_SLICES + 1]]):
-        name = f"{stem}-{index:04}"
-        write_bytes(folder / "labels" / f"{name}.txt", "".join(boxes.get(index, [])).encode())
-        write_image(folder / "images" / f"{name}.png", picture(scan, index))
-        written.append(f"./images/{name}.png")
-    return written
+    stem = output_stem(record["case"], f"{record['scan']}\0{located.series}")
+    patient = str(record[find_name(record, "patient", "patient_id", "subject", "group") or "scan"])
+    return [
+        TrainingSlice(f"{stem}-{k:04}", patient, picture(scan, k), "".join(boxes.get(k, [])))
+        for k in sorted([*boxes, *background[:: len(background) // BACKGROUND_SLICES + 1]])
+    ]
 
 
 def _label(scan: Scan, index: int, ear: Ear, name: str) -> str:

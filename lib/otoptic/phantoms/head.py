@@ -26,6 +26,7 @@ _SPHENOID_SINUS = Ellipsoid((0, -36, -2), (13, 10, 9))
 # In the temporal bone's own coordinates.
 _TEMPORAL_BONE = Ellipsoid((0, 0, -3), (34, 27, 22))
 _MASTOID = Ellipsoid((13, 6, -3), (11, 13, 14))
+_OUTER_CANAL = Tube(anatomy.EAR_CANAL.end, (40, -4, -10), (4.2, 5))
 _OSSICLES = Tube((2.5, -6.8, 0.3), (2.0, -5.5, -5.0), (1.3, 0.5))
 _CHOLESTEATOMA = Ellipsoid((8.5, -3.5, 0), (7, 8, 7))
 
@@ -98,6 +99,7 @@ def _draw(
         near = _TEMPORAL_BONE.distance(local) < 0
         here = (local[0][near], local[1][near], local[2][near])
         hu[near] = _temporal_bone(hu[near], here, depth[near], condition, waves, edge_mm)
+        hu = _paint(hu, fill(_OUTER_CANAL.distance(local), edge_mm), AIR_HU)
     return hu
 
 

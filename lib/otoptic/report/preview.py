@@ -9,6 +9,13 @@ import numpy as np
 from otoptic.records import Record
 from otoptic.report.montage import montage, to_grey
 
+# Name, edges, and the LPS directions that run down and across the picture.
+PLANES = (
+    ("axial", "APRL", (0, 1, 0), (1, 0, 0)),
+    ("coronal", "SIRL", (0, 0, -1), (1, 0, 0)),
+    ("sagittal", "SIAP", (0, 0, -1), (0, 1, 0)),
+)
+
 _LANDMARK_COLOURS = {"hsc": (230, 159, 0), "iac": (86, 180, 233)}
 _OUTLINE = (0, 158, 115)
 _WHITE = (255, 255, 255)

@@ -1,0 +1,107 @@
+"""Scan to two regions, beside reading it with pydicom, dcm2niix, and the CT paper's program."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from harness import DATA, LARGE, Timing, row, time_call, time_process
+from otoptic import ct
+from otoptic.phantoms.head import draw_head
+from otoptic.phantoms.head_dicom import write_dicom
+
+READ = """
+import pathlib, sys, pydicom
+for folder in sys.argv[1:]:
+    slices = [pydicom.dcmread(file).pixel_array for file in pathlib.Path(folder).iterdir()]
+"""
+# Random weights cost the same arithmetic as trained ones. Prints the seconds for one slice.
+YOLO = """
+import os, sys, time
+os.environ.update(YOLO_OFFLINE="1", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=sys.argv[1])
+import numpy, ultralytics
+model, picture = ultralytics.YOLO("yolov5s.yaml"), numpy.zeros((500, 500, 3), "uint8")
+model(picture)
+start = time.perf_counter()
+for _ in range(10):
+    model(picture)
+print((time.perf_counter() - start) / 10)
+"""
+SAMPLE = 20  # slices that the paper's resampling is timed on; its cost is linear in them
+
+
+def pydicom_read(*folders, repeats=3):
+    return time_process([sys.executable, "-c", READ, *folders], repeats)
+
+
+def papers_steps(scan, work):
+    """The paper's resampling to 0.5 mm, and its detector on every slice, each from a sample."""
+    step_mm = np.ptp(scan.heights_mm) / (len(scan.hu) - 1)
+    zoom = np.array([step_mm, *np.linalg.norm([scan.row_step_mm, scan.column_step_mm], axis=1)]) * 2
+    sample = time_call(lambda: ndimage.zoom(scan.hu[:SAMPLE], zoom, mode="nearest"), repeats=1)
+    resampling = Timing(sample.seconds * len(scan.hu) / SAMPLE)
+    if not importlib.util.find_spec("ultralytics"):
+        return resampling, None
+    printed = subprocess.check_output([sys.executable, "-c", YOLO, work])
+    return resampling, Timing(float(printed.split()[-1]) * len(scan.hu) * zoom[0])
+
+
+def one_scan(folder, name, work):
+    ours, job = time_process(["ct-roi", folder]), f"ct-roi, {name}"
+    row(job, ours, "pydicom, reading only", pydicom_read(folder), "<= 3x its time")
+    if shutil.which("dcm2niix"):
+        converting = time_process(["dcm2niix", "-w", "1", "-f", "scan", "-o", work, folder])
+        row(job, ours, "dcm2niix, converting only", converting)
+    row(f"ct.cut_regions, warm, {name}", time_call(lambda: ct.cut_regions(folder)))
+    return ours
+
+
+def against_the_paper(folder, name, ours, work):
+    resampling, detecting = papers_steps(ct.read_scan(folder), work)
+    job = f"ct-roi, {name}"
+    row(job, ours, f"the paper's resampling, scaled from {SAMPLE} slices", resampling, ">= 12x")
+    if detecting:
+        both = Timing(resampling.seconds + detecting.seconds)
+        row(job, ours, "that, plus YOLOv5s scaled from 10 slices", both, ">= 100x")
+
+
+def thousand_slices(folder, work):
+    scan = ct.read_scan(folder)
+    heights = np.linspace(scan.origins_mm[0], scan.origins_mm[-1], 1000)
+    nearest = np.abs(heights[:, 2, None] - scan.origins_mm[:, 2]).argmin(axis=1)
+    long = replace(scan, hu=scan.hu[nearest], origins_mm=heights, thickness_mm=0)
+    one_scan(write_dicom(long, work / "long"), "1,000 slices", work)
+
+
+def fifty_scans(folder, work):
+    copies = [work / f"scan{number}" for number in range(50)]
+    for copy in copies:
+        copy.symlink_to(folder)
+    ours = time_process(["ct-roi", *copies, "-o", work / "ears"], repeats=1)
+    row("ct-roi, 50 scans", ours, "pydicom, reading only", pydicom_read(*copies, repeats=1))
+    saving = time_call(lambda: list(ct.save_regions(copies, ct.Outputs(work / "ears"))), repeats=1)
+    row("ct.save_regions on threads, 50 scans", saving)
+
+
+def usual_scan(work):
+    if DATA:
+        shutil.unpack_archive(DATA / "ct/thin.zip", work)
+        return work / "thin", "a head of 188 slices"
+    head = draw_head(shape=(188, 512, 512), spacing_mm=(1.25, 0.49, 0.49))
+    return write_dicom(head.scan, work / "phantom"), "a phantom of 188 slices"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        work = Path(temporary)
+        folder, name = usual_scan(work)
+        against_the_paper(folder, name, one_scan(folder, name, work), work)
+        if LARGE:
+            thousand_slices(folder, work)
+            fifty_scans(folder, work)

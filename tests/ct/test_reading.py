@@ -1,0 +1,332 @@
+"""Scans as hospitals export them. The answers are planted, or come from SimpleITK."""
+
+import copy
+import gzip
+import logging
+import shutil
+import zipfile
+from dataclasses import replace
+
+import imagecodecs
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK
+from pydicom import Dataset, dcmwrite, encaps, uid
+
+from otoptic import ct
+from otoptic.ct import exports
+from otoptic.ct.crop import resample
+from otoptic.ct.dicom_headers import read_frames
+from otoptic.ct.dicom_pixels import frame_reader
+from otoptic.errors import InputError
+from otoptic.phantoms.head_dicom import slice_datasets, write_dicom
+from support import damaged_copies
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # pydicom's, about the damage done here
+
+HU = np.random.default_rng(0).integers(-1000, 2000, (14, 12, 16)).astype(np.int16)
+ORIGINS = np.array([[-5.0, 3.0, 20.0 + z] for z in range(14)])
+SCAN = ct.Scan(HU, ORIGINS, np.array([0, 0.5, 0]), np.array([0.7, 0, 0]), 1.0)
+
+
+@pytest.fixture
+def slices():
+    return list(slice_datasets(SCAN))
+
+
+def save(datasets, folder, prefix="IM"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in np.random.default_rng(1).permutation(len(datasets)):
+        dcmwrite(
+            folder / f"{prefix}{number * 7919 % 1000}", datasets[number], enforce_file_format=True
+        )
+    return folder
+
+
+def changed(datasets, **tags):
+    copies = copy.deepcopy(datasets)
+    for dataset in copies:
+        for keyword, value in tags.items():
+            delattr(dataset, keyword) if value is None else setattr(dataset, keyword, value)
+    return copies
+
+
+def assert_same(scan, expected=SCAN):
+    assert np.array_equal(scan.hu, expected.hu)
+    for name in ("origins_mm", "row_step_mm", "column_step_mm"):
+        assert np.allclose(getattr(scan, name), getattr(expected, name), atol=1e-4)
+
+
+def test_files_at_any_depth_in_any_order_among_copies_and_clutter(slices, tmp_path, caplog):
+    save(changed(slices[:9], InstanceNumber=1), tmp_path / "a é" / "b")
+    save(slices[6:], tmp_path / "copy")
+    for name in ("viewer.exe", "._IM1", "Thumbs.db", "README.txt"):
+        (tmp_path / name).write_bytes(b"MZ" * 100)
+    (tmp_path / "DICOMDIR").write_bytes(b"")
+    assert_same(ct.read_scan(tmp_path))
+    assert_same(ct.read_scan(tmp_path / "DICOMDIR"))
+    assert not caplog.records
+
+
+def test_a_zip_is_read_in_place_whatever_its_names(slices, tmp_path):
+    with zipfile.ZipFile(tmp_path / "scan.ZIP", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in save(slices, tmp_path / "in").iterdir():
+            archive.writestr(f"../../{file.name}", file.read_bytes())
+    shutil.rmtree(tmp_path / "in")
+    assert_same(ct.read_scan(tmp_path / "scan.ZIP"))
+    assert [path.name for path in tmp_path.iterdir()] == ["scan.ZIP"]
+
+
+def test_files_with_no_preamble(slices, tmp_path):
+    for number, dataset in enumerate(slices):
+        del dataset.file_meta
+        dataset.save_as(tmp_path / str(number), implicit_vr=True)
+    assert_same(ct.read_scan(tmp_path))
+
+
+def test_slope_and_intercept_are_each_slices_own_and_padding_is_air(slices, tmp_path):
+    expected = np.empty_like(HU)
+    for k, dataset in enumerate(slices):
+        stored = HU[k].clip(0).copy()
+        dataset.RescaleSlope, dataset.RescaleIntercept = 1 + k % 2, -1000 + 10 * k
+        expected[k] = stored * (1 + k % 2) - 1000 + 10 * k
+        stored[0], stored[1], expected[k, 0], expected[k, 1] = 2040, -2000, -1000, -1024
+        dataset.set_pixel_data(stored, "MONOCHROME2", 12)
+        dataset.add_new("PixelPaddingValue", "SS", 2040)  # row 1 is padding that is not declared
+    assert np.array_equal(ct.read_scan(save(slices, tmp_path)).hu, expected)
+
+
+def encode(dataset, syntax):
+    pixels = dataset.pixel_array
+    encoders = {
+        uid.JPEGLosslessSV1: lambda a: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=16),
+        uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+        uid.JPEG2000Lossless: lambda a: imagecodecs.jpeg2k_encode(a, codecformat="j2k"),
+    }
+    if syntax == uid.RLELossless:
+        dataset.compress(syntax)
+    elif syntax in encoders:
+        dataset.PixelData = encaps.encapsulate([bytes(encoders[syntax](pixels))])
+        dataset["PixelData"].VR = "OB"
+    elif syntax == uid.ExplicitVRBigEndian:
+        dataset.PixelData = pixels.astype(">u2").tobytes()
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+SYNTAXES = [
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.RLELossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLSLossless,
+    uid.JPEG2000Lossless,
+]
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES, ids=lambda syntax: syntax.keyword)
+def test_each_encoding_decodes_and_a_damaged_slice_spares_the_others(slices, tmp_path, syntax):
+    folder = save([encode(dataset, syntax) for dataset in slices], tmp_path)
+    assert_same(ct.read_scan(folder))
+    victim = folder / "IM0"  # the lowest slice
+    for content in damaged_copies(victim.read_bytes(), 12):
+        victim.write_bytes(content)
+        try:
+            scan = ct.read_scan(folder)
+        except InputError:
+            continue
+        assert all(any(np.array_equal(a, b) for b in scan.hu) for a in HU[1:])
+
+
+def test_the_public_encodings_of_one_slice(data):
+    lossless = 0
+    reference = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(data / "ct/encodings/CTImage.dcm"))
+    with exports.open_export(data / "ct/encodings") as members:
+        for member in members:
+            (frame,) = read_frames(member)
+            hu = frame_reader(frame.encoding, frame.stack.shape)(frame)
+            error = np.abs(hu - reference[0].clip(-1024))
+            lossless += not error.any()
+            assert error.mean() < 25, member.name
+    assert (lossless, len(members)) == (10, 16)  # the original, and its nine lossless copies
+
+
+def enhanced(slices):
+    def group(**sequences):
+        item = Dataset()
+        for name, tags in sequences.items():
+            setattr(item, name, changed([Dataset()], **tags))
+        return item
+
+    first = slices[0]
+    moved = "ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleIntercept"
+    (whole,) = changed(
+        [first], SOPClassUID=uid.EnhancedCTImageStorage, **dict.fromkeys(moved.split())
+    )
+    whole.SharedFunctionalGroupsSequence = [
+        group(
+            PlaneOrientationSequence={"ImageOrientationPatient": first.ImageOrientationPatient},
+            PixelMeasuresSequence={"PixelSpacing": first.PixelSpacing},
+        )
+    ]
+    whole.PerFrameFunctionalGroupsSequence = [
+        group(
+            PlanePositionSequence={"ImagePositionPatient": one.ImagePositionPatient},
+            PixelValueTransformationSequence={"RescaleSlope": 1, "RescaleIntercept": -1024 - k},
+        )
+        for k, one in enumerate(slices)
+    ]
+    stored = np.stack([one.pixel_array + k for k, one in enumerate(slices)])
+    whole.set_pixel_data(stored, "MONOCHROME2", 16)
+    return whole
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_enhanced_multi_frame(slices, tmp_path, compressed):
+    whole = enhanced(slices[::-1])
+    if compressed:
+        whole.compress(uid.RLELossless)
+    assert_same(ct.read_scan(save([whole], tmp_path) / "IM0"))
+
+
+def test_gantry_tilt_and_uneven_gaps_keep_each_slice_in_its_place(tmp_path):
+    down, across = np.array([0, np.cos(0.4), -np.sin(0.4)]), np.array([1.0, 0, 0])
+    origins = np.outer(np.cumsum([0, 1, 1, 1, 4, 4, 0.5, 7, 7, 2]), [0, 0, 1])
+    rows, columns = np.indices((40, 30))[..., None]
+    slope = np.array([7, -11, 23])  # trilinear interpolation is exact on a ramp
+    ramp = (origins[:, None, None] + rows * down + columns * across) @ slope - 500
+    write_dicom(ct.Scan(ramp.round().astype(np.int16), origins, down, across), tmp_path)
+    affine = ct.Box((8, 8, 8), (1, 1, 1)).affine(np.array([15, 18, 6]))
+    voxels, padded = resample(ct.read_scan(tmp_path), affine, (8, 8, 8))
+    points = np.moveaxis(np.indices((8, 8, 8)), 0, -1) @ affine[:3, :3].T + affine[:3, 3]
+    assert padded == 0 and np.abs(voxels - (points @ slope - 500)).max() <= 1
+
+
+def test_the_thinnest_original_axial_series_is_chosen_and_named(slices, tmp_path, caplog):
+    thin = replace(SCAN, hu=HU // 2, origins_mm=ORIGINS * [1, 1, 0.8], thickness_mm=0.8)
+    coronal = ct.Scan(HU, ORIGINS[:, [0, 2, 1]] * 0.8, np.array([0, 0, -0.5]), SCAN.column_step_mm)
+    derived = changed(list(slice_datasets(thin, series=5)), ImageType=["DERIVED", "SECONDARY"])
+    scout = changed(slices[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    thick = replace(SCAN, origins_mm=ORIGINS * [1, 1, 3], thickness_mm=3)
+    others = [*slice_datasets(thick, series=1), *slice_datasets(coronal, series=4)]
+    save([*slices, *others, *derived, *scout], tmp_path)
+    with caplog.at_level(logging.INFO, "otoptic"):
+        assert_same(ct.read_scan(tmp_path))
+    assert "using series 2 (original axial, 14 slices, 1 mm apart)" in caplog.text
+    listed = ct.list_series(tmp_path)
+    assert [s["series"] for s in listed] == ["1", "2", "2.2", "4", "5"]
+    assert [s["series"] for s in listed if s["chosen"]] == ["2"]
+    assert_same(ct.read_scan(tmp_path, series=5), thin)
+    with pytest.raises(InputError, match=r"no series 9; there are 1, 2, 2\.2, 4, 5"):
+        ct.read_scan(tmp_path, series=9)
+
+
+def test_of_equals_the_bone_kernel_is_chosen(slices, tmp_path):
+    bone = changed(list(slice_datasets(SCAN, series=3)), ConvolutionKernel="H70h")
+    save([*changed(slices, ConvolutionKernel="H30s"), *bone], tmp_path)
+    assert [series["chosen"] for series in ct.list_series(tmp_path)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "other", [{"PatientID": "x"}, {"PatientName": "x"}, {"StudyDate": "20100101"}]
+)
+def test_two_patients_or_visits_are_never_mixed(slices, tmp_path, other):
+    save([*slices, *changed(slices[:12], **other)], tmp_path)
+    with pytest.raises(InputError, match="2 patients or visits"):
+        ct.read_scan(tmp_path)
+    assert_same(ct.read_scan(tmp_path, series=2))
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"PixelSpacing": None}, "no valid PixelSpacing"),
+        ({"PixelSpacing": [0, 0]}, "no valid PixelSpacing"),
+        ({"ImagePositionPatient": None}, "no valid ImagePositionPatient"),
+        ({"ImageOrientationPatient": None}, "no valid ImageOrientationPatient"),
+        ({"ImagePositionPatient": [0, 0, 0]}, "positions span under"),
+        ({"Modality": "MR"}, "MR, not CT"),
+        ({"RescaleIntercept": None}, "not CT in Hounsfield units"),
+        ({"Rows": 60000, "Columns": 60000}, "over the limit"),
+        ({"PixelSpacing": [900, 900]}, "over the limit"),
+        ({"PixelData": b"\0\0"}, "pixels are damaged"),
+    ],
+)
+def test_what_cannot_be_read_truly_is_refused_with_the_cause(slices, tmp_path, tags, cause):
+    with pytest.raises(InputError, match=cause):
+        ct.read_scan(save(changed(slices, **tags), tmp_path))
+
+
+def test_a_cut_file_is_named_and_its_copy_takes_its_place(slices, tmp_path, caplog):
+    victim = save(slices, tmp_path / "a") / "IM0"
+    victim.write_bytes(victim.read_bytes()[:-50])
+    assert np.array_equal(ct.read_scan(tmp_path).hu, HU[1:])
+    assert "left out as damaged: IM0" in caplog.text
+    save(slices[:1], tmp_path / "b")
+    assert_same(ct.read_scan(tmp_path))
+
+
+def test_archive_and_folder_limits(slices, tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "scan", "zip", save(slices, tmp_path / "in"))
+    monkeypatch.setattr(exports, "MAX_ZIP_BYTES", 5000)
+    monkeypatch.setattr(exports, "MAX_FILES", 10)
+    for path in (archive, tmp_path / "in"):
+        with pytest.raises(InputError, match="over the limit"):
+            ct.read_scan(path)
+
+
+def write_volume(path, orientation="LPS"):
+    image = SimpleITK.GetImageFromArray(HU)
+    image.SetSpacing((0.7, 0.5, 1))
+    image.SetOrigin(ORIGINS[0])
+    SimpleITK.WriteImage(SimpleITK.DICOMOrient(image, orientation), path, useCompression=True)
+    return path
+
+
+@pytest.mark.parametrize("orientation", ["LPS", "RAS", "LAI", "PIR"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.nhdr"])
+def test_volume_files_in_any_orientation(tmp_path, name, orientation):
+    assert_same(ct.read_scan(write_volume(tmp_path / name, orientation)))
+
+
+def test_a_scaled_nifti_in_metres(tmp_path):
+    image = nibabel.load(write_volume(tmp_path / "a.nii"))
+    scaled = nibabel.Nifti1Image(HU.T + 1024, np.diag([1e-3, 1e-3, 1e-3, 1]) @ image.affine)
+    scaled.header.set_slope_inter(1, -1024)
+    scaled.header.set_xyzt_units("meter")
+    nibabel.save(scaled, tmp_path / "b.nii")
+    assert_same(ct.read_scan(tmp_path / "b.nii"))
+
+
+def test_volumes_with_no_orientation_or_no_hounsfield_units_are_refused(tmp_path):
+    nibabel.save(nibabel.Nifti1Image(HU, None), tmp_path / "bare.nii")
+    nibabel.save(nibabel.Nifti1Image(np.abs(HU), np.eye(4)), tmp_path / "mri.nii")
+    huge = nibabel.Nifti1Image(HU, np.eye(4))
+    huge.header.set_data_shape((30000, 30000, 30000))
+    (tmp_path / "huge.nii.gz").write_bytes(gzip.compress(huge.header.binaryblock + bytes(99)))
+    causes = {"bare.nii": "no orientation", "mri.nii": "not CT", "huge.nii.gz": "over the limit"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            ct.read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.zip", "a.dcm"])
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(slices, tmp_path, name):
+    path = tmp_path / name
+    if name == "a.zip":
+        shutil.make_archive(tmp_path / "a", "zip", save(slices, tmp_path / "in"))
+    elif name == "a.dcm":
+        enhanced(slices).save_as(path, enforce_file_format=True)
+    else:
+        write_volume(path)
+    refused = 0
+    for content in damaged_copies(path.read_bytes(), 25):
+        path.write_bytes(content)
+        try:
+            ct.find_ears(ct.read_scan(path))
+        except InputError:
+            refused += 1
+    assert refused >= 24
