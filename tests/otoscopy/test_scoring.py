@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from otoptic.errors import InputError, UsageError
 from otoptic.images import write_image
 from otoptic.otoscopy import extract_frames, score
-from otoptic.otoscopy.focus import judge_focus
+from otoptic.otoscopy.focus import Bands, Measure, judge_focus
 from otoptic.phantoms.clips import CLASSES, phantom_clip, write_clip, write_video
 
 
@@ -42,11 +42,19 @@ def test_a_burned_in_clock_is_not_sharpness(plain, tmp_path, circular):
             cv2.putText(frame, f"2026-01-02 12:00:{number:02}", (20, y), 0, 0.5, (255, 230, 0))
     clocked = list(score(write_video(tmp_path / "clock.mp4", frames)))
     assert_agrees_with(clocked, plain.truth)
-    blurred = plain.truth.blur_px > 1
-    assert (
-        column(clocked, "focus")[blurred].mean()
-        < 1.1 * column(plain.scores, "focus")[blurred].mean()
-    )
+    ours, usual = (column(s, "focus")[plain.truth.blur_px > 1] for s in (clocked, plain.scores))
+    assert ours.mean() < usual.mean() + 0.4  # a sharp frame is about 3 higher
+
+
+def test_sensor_noise_is_not_sharpness(plain, tmp_path):
+    rng = np.random.default_rng(0)
+    for number, rgb in enumerate(plain.truth.frames()):
+        noisy = np.clip(rgb + rng.normal(0, 3, (240, 320, 1)), 0, 255)
+        write_image(tmp_path / f"{number}.png", noisy.astype(np.uint8))
+    records, truth = list(score(tmp_path)), plain.truth
+    sharpness = column(records, "sharpness")[~truth.canal & ~truth.glare]
+    blur_px = truth.blur_px[~truth.canal & ~truth.glare]
+    assert (sharpness[blur_px < 0.3][:, None] > sharpness[blur_px > 0.9]).mean() >= 0.97
 
 
 def test_a_black_opening_does_not_hide_the_field(plain, tmp_path):
@@ -57,17 +65,17 @@ def test_a_black_opening_does_not_hide_the_field(plain, tmp_path):
     assert column(records[55:], "glare") == pytest.approx(column(plain.scores, "glare"), abs=0.02)
 
 
-@given(st.lists(st.floats(0.1, 50), min_size=2, max_size=60, unique=True))
+@given(st.lists(st.integers(-50, 5000), min_size=2, max_size=60, unique=True))
 def test_sharpness_is_the_rank(values):
-    verdicts = judge_focus([{"focus": value, "glare": 0} for value in values])
+    verdicts = judge_focus([Measure(Bands(value / 100, 0, 0), 0) for value in values])
     ranks = np.argsort(np.argsort(values)) / (len(values) - 1)
     assert column(verdicts, "sharpness") == pytest.approx(ranks, abs=1e-4)
 
 
 def test_glare_is_judged_against_the_clips_usual():
-    verdicts = judge_focus([{"focus": 5, "glare": glare} for glare in (0.2, 0.2, 0.25, 0.4)])
+    verdicts = judge_focus([Measure(Bands(5, 0, 0), glare) for glare in (0.2, 0.2, 0.25, 0.4)])
     assert column(verdicts, "usable").tolist() == [True, True, True, False]
-    assert not judge_focus([{"focus": 5, "glare": 0.9}])[0]["usable"]
+    assert not judge_focus([Measure(Bands(5, 0, 0), 0.9)])[0]["usable"]
 
 
 @pytest.mark.parametrize("method", ["focus", "otoxnet"])

@@ -25,7 +25,7 @@ class Bin:
 def sort_into_bins(clip: Clip, ranges: list[tuple[float, float]] | None) -> list[Bin]:
     """The bins that have frames. With no ranges, one bin holds them all, glare or not."""
     if ranges is None:
-        filled = {(0.0, 1.0): [n for n, member in clip.members.items() if member["focus"]]}
+        filled = {(0.0, 1.0): [n for n, m in clip.members.items() if m["focus"] is not None]}
     else:
         usable = {n: member["sharpness"] for n, member in clip.members.items() if is_usable(member)}
         filled = {

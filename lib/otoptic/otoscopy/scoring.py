@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
+from operator import or_
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error
 from otoptic.names import yes_or_no
@@ -44,17 +45,14 @@ def score_clip(
     alpha_radius_px: float = ALPHA_RADIUS_PX,
 ) -> list[Record]:
     if method is Method.FOCUS:
-        measured, judge = _measured_by_focus(clip, on_error), judge_focus
-    else:
-        from otoptic.otoscopy.otoxnet import judge_otoxnet, measure_otoxnet
+        return _by_focus(clip, on_error)
+    from otoptic.otoscopy.otoxnet import judge_otoxnet, measure_otoxnet
 
-        def measure(frame: Frame) -> Record:
-            return _unscored(clip, frame) | measure_otoxnet(frame.pixels, alpha_radius_px)
+    def measure(frame: Frame) -> Record:
+        return _unscored(clip, frame) | measure_otoxnet(frame.pixels, alpha_radius_px)
 
-        measured = list(ordered_map(measure, clip.read(on_error), clip.threads))
-        judge = judge_otoxnet
-    verdicts = judge(measured) if measured else []
-    return [record | verdict for record, verdict in zip(measured, verdicts, strict=True)]
+    records = list(ordered_map(measure, clip.read(on_error), clip.threads))
+    return list(map(or_, records, judge_otoxnet(records)))
 
 
 def has_scores(clip: Clip) -> bool:
@@ -80,7 +78,7 @@ def _unscored(clip: Clip, frame: Frame) -> Record:
     return {name: value for name, value in clip.record(frame).items() if name not in SCORE_FIELDS}
 
 
-def _measured_by_focus(clip: Clip, on_error: OnError, known: Field | None = None) -> list[Record]:
+def _by_focus(clip: Clip, on_error: OnError, known: Field | None = None) -> list[Record]:
     """Measure in the field of the opening frames, and start over if the rest belie it."""
     frames = clip.read_small(on_error if known is None else lambda _: None, grey=True)
     opening = list(islice(frames, _OPENING_FRAMES))
@@ -88,11 +86,12 @@ def _measured_by_focus(clip: Clip, on_error: OnError, known: Field | None = None
         return []
     survey = Survey(frame.pixels for frame in opening[:: 1 + len(opening) // 16])
     field = known or survey.field()
-    records = []
+    records, measures = [], []
     for position, frame in enumerate(chain(opening, frames)):
         if position >= _OPENING_FRAMES and position % _SURVEY_STEP == 0:
             survey.add(frame.pixels)
-        records.append(_unscored(clip, frame) | measure_focus(frame.pixels, field))
+        records.append(_unscored(clip, frame))
+        measures.append(measure_focus(frame.pixels, field))
     if known or field.serves_for(overall := survey.field()):
-        return records
-    return _measured_by_focus(clip, on_error, overall)
+        return list(map(or_, records, judge_focus(measures)))
+    return _by_focus(clip, on_error, overall)

@@ -10,7 +10,7 @@ from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
 from otoptic.otoscopy.bins import Bin, sort_into_bins
 from otoptic.otoscopy.blending import Painting, Plan, plan_composite
 from otoptic.otoscopy.clips import Clip
-from otoptic.otoscopy.focus import band_ratio, tissue_mask
+from otoptic.otoscopy.focus import focus_of, measure_bands
 from otoptic.otoscopy.layers import upright
 from otoptic.otoscopy.options import PAPER_BINS, bin_ranges
 from otoptic.otoscopy.placing import Placement, place
@@ -22,7 +22,7 @@ from otoptic.records import Record
 log = logging.getLogger(__name__)
 
 _FRAME_FIELDS = ("frame", "time", "image", *SCORE_FIELDS)
-_BLURRED_FOCUS = 3.2
+_BLURRED_FOCUS = 1.7
 
 
 def stitch(
@@ -117,8 +117,8 @@ def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
             return "poor fit"
         return "no texture" if placement.views[number].is_blank else "no overlap"
 
-    greys = (placement.views[number].grey for number in plan.patches)
-    is_sharp = any(band_ratio(g, tissue_mask(g, plan.field)) > _BLURRED_FOCUS for g in greys)
+    bands = [measure_bands(placement.views[n].grey, plan.field) for n in plan.patches]
+    is_sharp = (focus_of(bands) > _BLURRED_FOCUS).any()
     caveats = ["single frame"] * (len(used) == 1) + ["blurred"] * (not is_sharp)
     if caveats:
         log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(caveats))
