@@ -8,7 +8,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from otoptic.errors import InputError, UsageError
 from otoptic.stats import auc, compare
-from stats_support import logistic, only, predictions, two_models
+from stats_support import logistic, only, predictions, save, save_run, two_models
 
 
 def panel(truth, readers=4, seed=1):
@@ -124,6 +124,19 @@ def test_graders_join_the_set_that_has_their_cases():
     assert (
         only(result["curves"], name="all")["set"] == result["reader_tests"][0]["set"] == "external"
     )
+
+
+def test_graders_reads_of_other_cases_stay_out_of_a_runs_set(tmp_path):
+    test, validation = predictions(40), predictions(20, name="validation")
+    runs = [save_run(tmp_path / name, test) for name in "ab"]
+    for run in runs:
+        save(run / "validation.csv", validation)
+    every = pl.concat([test, validation, predictions(12, name="train")])
+    _, table = graders(every["truth"] == "diseased", every["case"] + ".jpg")
+    result = compare(*runs, ("people", table | {"truth": every["truth"]}), ensemble="cnn=models")
+    assert [row["cases"] for row in result["cohort"]] == [40]
+    respelled, strays = result["notes"][:2]
+    assert "60 cases were matched" in respelled and "12 cases are in no set" in strays
 
 
 @pytest.mark.parametrize("flag", ["compare", "ensemble", "panel", "readers"])

@@ -231,6 +231,7 @@ def with_cell(column, text):
         (with_cell("b", None).with_columns(b=pl.Series(["yes"] * 39 + ["?"])), {}, r"'\?' is not"),
         (pl.concat([A, B]), {}, "case '000' has two different scores"),
         (A.rename({"score": "confidence"}).with_columns(prediction=1), {}, "could be the confid"),
+        (A.with_columns(reader=np.arange(40) % 5), {}, "'reader' could be ids or ratings"),
         (A, {"sets": "test"}, "no table has sets"),
     ],
 )

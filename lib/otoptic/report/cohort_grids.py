@@ -44,8 +44,8 @@ def _models(section: Result) -> Grid:
         *(words("Name", "name"), words("Recipe", "recipe"), words("Backbone", "backbone")),
         Column("Input", lambda row: " \u00d7 ".join(map(str, row["input_size"] or ()))),
         count("Parameters", "parameters"),
-        Column("Multiply-adds, G", lambda row: fixed(row["multiply_adds"], 2, 1e-9)),
-        Column("File, MB", lambda row: fixed(row["file_mb"], 1)),
+        Column("Multiply-adds, millions", lambda row: fixed(row["multiply_adds"], 1, 1e-6)),
+        Column("File, MB", lambda row: fixed(row["file_mb"], 2)),
         *(count("Folds", "folds"), Column("Seed", lambda row: str(row["seed"]))),
     ]
     return grid("Models", section["models"], columns)

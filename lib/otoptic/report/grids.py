@@ -31,6 +31,11 @@ class Grid:
     minor: bool = False
     """A detail, which a page may show folded."""
 
+    @property
+    def crowded(self) -> bool:
+        """Whether a row has too many details to set them beside their cells."""
+        return any(sum(bool(cell.detail) for cell in row) > 3 for row in self.rows)
+
 
 def grid(title: str, rows: Iterable[Row], columns: Sequence[Column], footnote: str = "") -> Grid:
     """Fill a table, leaving out the columns that stay empty."""

@@ -10,14 +10,13 @@ import numpy as np
 from otoptic.report.figures import new_figure
 from otoptic.report.grids import Row, fixed
 from otoptic.report.results import SetResult
-from otoptic.report.roc_plots import short
+from otoptic.report.roc_plots import LETTER_IN, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 CELL_IN = 0.42
-LETTER_IN = 0.062
 ROW_WIDTH_IN = 11.5
 MAX_MATRICES = 24
 MAX_WRITTEN_SIDE = 20  # a larger matrix is shown in colour only

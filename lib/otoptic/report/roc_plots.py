@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PANEL_IN = 3.7
 LEGEND_LINE_IN = 0.17
+LETTER_IN = 0.062
 LEGEND_INSIDE = (4, 40)  # at most this many entries of this many characters fit under the curves
 MAX_NAMED_READERS = 4
 MAX_LEGEND = 22
@@ -46,9 +47,12 @@ class Panel:
     entries: Sequence[Entry]
 
     @property
+    def longest_label(self) -> int:
+        return max((len(entry.label) for entry in self.entries), default=0)
+
+    @property
     def legend_inside(self) -> bool:
-        longest = max((len(entry.label) for entry in self.entries), default=0)
-        return len(self.entries) <= LEGEND_INSIDE[0] and longest <= LEGEND_INSIDE[1]
+        return len(self.entries) <= LEGEND_INSIDE[0] and self.longest_label <= LEGEND_INSIDE[1]
 
 
 def short(text: str, most: int = 32) -> str:
@@ -151,7 +155,7 @@ def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
         axes.text(0.5, 0.7, "too few cases for a curve", ha="center", color="0.4")
         return
     folded = any("fold_mean" in shape for entry in panel.entries for shape in entry.shapes)
-    axes.legend(
+    legend = axes.legend(
         handles[:MAX_LEGEND],
         [entry.label for entry in panel.entries[:MAX_LEGEND]],
         title="AUC (95% CI)" + "; band: SD over folds" * folded,
@@ -161,21 +165,26 @@ def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
         handlelength=1.6,
         **_LEGEND_PLACES[place],
     )
+    legend.set_in_layout(place == "below")
 
 
 @contextmanager
 def roc_figure(parts: Sequence[SetResult]) -> Iterator["Figure"]:
     """A panel for each set; with several classes and several raters, for each class too."""
     panels = [panel for part in parts for panel in _panels(part)][:MAX_PANELS]
+    inside = all(panel.legend_inside for panel in panels)
+    if len(panels) == 1 and not inside:
+        side_in, legend_in = PANEL_IN + 0.6, LETTER_IN * max(panels[0].longest_label, 30) + 0.6
+        with new_figure(side_in + legend_in, side_in) as figure:
+            cells = figure.add_gridspec(1, 2, width_ratios=[side_in - 0.6, legend_in])
+            _draw_panel(figure.add_subplot(cells[0]), panels[0], "beside")
+            yield figure
+        return
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
-    place, width_in, height_in = "inside", PANEL_IN, PANEL_IN + 0.1
-    if not all(panel.legend_inside for panel in panels):
-        legend_in = LEGEND_LINE_IN * (min(MAX_LEGEND, max(len(p.entries) for p in panels)) + 1.5)
-        place, height_in = "below", height_in + legend_in
-        if len(panels) == 1:
-            place, width_in, height_in = "beside", 2 * PANEL_IN, PANEL_IN + 0.6
-    with new_figure(width_in * columns, height_in * rows) as figure:
+    lines = 0 if inside else min(MAX_LEGEND, max(len(panel.entries) for panel in panels)) + 1.5
+    with new_figure(PANEL_IN * columns, (PANEL_IN + 0.1 + LEGEND_LINE_IN * lines) * rows) as figure:
         for position, panel in enumerate(panels, 1):
-            _draw_panel(figure.add_subplot(rows, columns, position), panel, place)
+            axes = figure.add_subplot(rows, columns, position)
+            _draw_panel(axes, panel, "inside" if inside else "below")
         yield figure

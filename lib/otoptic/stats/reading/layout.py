@@ -164,6 +164,17 @@ def _key(table: Table, names: Sequence[str], case: str | None, what: str) -> str
     return _only(choices, what)
 
 
+def _refuse_numbered_readers(table: Table, case: str | None, options: Options) -> None:
+    """Beside `score`, whole numbers in `reader` may say who read each case, or be ratings."""
+    if options.reader or options.score or not (case and _filled(table, usual.SCORE)):
+        return
+    for column in _filled(table, usual.READER):
+        cells = set(sample(table, column))
+        numbered = len(cells) > 2 and all(map(str.isdigit, cells))
+        if numbered and not _varies_within_case(table, column, case):
+            raise InputError(f"'{column}' could be ids or ratings; choose with --reader or --score")
+
+
 def _set(table: Table, options: Options) -> str | None:
     column = _given(table, options.set_column) or next(iter(_filled(table, usual.SET)), None)
     if column is None:
@@ -205,6 +216,7 @@ def find_layout(
     case = _case(table, options, list(truth.values()), alone)
     reader, modality = _given(table, options.reader), _given(table, options.modality)
     if not ours:
+        _refuse_numbered_readers(table, case, options)
         reader = reader or _key(table, usual.READER, case, "reader")
         modality = modality or _key(
             table, (*usual.MODALITY, *usual.MODEL * bool(reader)), case, "modality"

@@ -96,7 +96,8 @@ def identify(sheets: Sequence[Sheet], unpaired: bool, notes: Notes) -> list[Shee
     if unpaired:
         return [_set_apart(sheet) for sheet in sheets]
     done: dict[Sheet, Sheet] = {}
-    for sheet in sorted(sheets, key=lambda sheet: "case" not in sheet.facts):
+    # The runs' spelling of a case prevails, so that a graders' table is matched once, against all.
+    for sheet in sorted(sheets, key=lambda s: ("case" not in s.facts, "set" not in s.facts)):
         if "case" not in sheet.facts:
             done[sheet] = _by_row(sheet, list(done.values()), notes)
         elif done:
@@ -125,13 +126,14 @@ def _place(sheet: Sheet, sets: dict[str | None, list[Part]], notes: Notes) -> No
     reported = [name for name in sets if not is_held_back(name)]
     if not sheet.answers:
         pass  # facts about cases that nobody scored are of no use
-    elif len(reported) == 1:
-        found[reported[0]] = found[reported[0]] | ~placed
     elif not placed.any():
-        found[sheet.source.name] = ~placed
+        found[reported[0] if len(reported) == 1 else sheet.source.name] = ~placed
     elif not placed.all():
-        strays = some(cases.filter(~placed).unique(maintain_order=True))
-        notes.add(f"{sheet.table.source}: cases that are in no set are left out: {strays}")
+        strays = cases.filter(~placed).unique(maintain_order=True)
+        notes.add(
+            f"{sheet.table.source}: {len(strays):,} cases are in no set of the other tables, "
+            f"and are left out ({some(strays, 3)})"
+        )
     for name, rows in found.items():
         if rows.any() and (not reported or not is_held_back(name)):
             sets.setdefault(name, []).append((sheet, np.flatnonzero(rows)))

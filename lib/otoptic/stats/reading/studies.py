@@ -44,7 +44,8 @@ def _reported(sets: Sets, options: Options) -> list[str | None]:
             choices = f"the sets are {some(names.values(), 20)}" if names else "no table has sets"
             raise UsageError(f"--set {absent[0]!r} is no set; {choices}")
         return list(dict.fromkeys(names[value_key(name)] for name in options.sets))
-    return [name for name in sets if not is_held_back(name)] or list(sets)
+    reported = [name for name in sets if not is_held_back(name)] or list(sets)
+    return sorted(reported, key=lambda name: value_key(name) != "test")
 
 
 def _validation_set(sets: Sets) -> str | None:
