@@ -13,7 +13,7 @@ def test_the_head_is_scikit_learns_weighted_logistic_regression(classes):
     features = (rng.normal(size=(classes, 12))[labels] + rng.normal(3, 2, (200, 12))).astype("f")
     weights = rng.uniform(0.5, 2, (200, 1))
     targets = np.eye(classes)[labels][:, classes == 2 :]
-    problem = LinearProblem.of(features, targets, weights, softmax=classes > 2)
+    problem = LinearProblem.of(features.copy(), targets, weights, softmax=classes > 2)
     kernel, bias = problem.solve([50.0, 5.0])[1]
     logits = features @ kernel + bias
     peer = LogisticRegression(C=1 / 5.0, tol=1e-8).fit(problem.features, labels, weights[:, 0])

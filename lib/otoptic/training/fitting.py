@@ -29,8 +29,6 @@ from otoptic.training.sampling import (
 from otoptic.training.steps import assign, values_of
 from otoptic.training.trainer import Trainer
 
-_FEATURES_PER_UPDATE = 64
-
 
 @dataclass
 class FoldFit:
@@ -116,13 +114,15 @@ class FoldFit:
         samples = epoch_samples(self.train, self.plan.cohort.truth, self.spec, views, epoch, rng)
         return in_batches(samples, self.trainer.batch_size)
 
+    def _loss(self, rows: np.ndarray, outputs: np.ndarray) -> float:
+        """Weighted as in training, but without regularisation or smoothing."""
+        losses = weighted_loss(self._targets[rows], outputs, self._weights, self.trainer.softmax)
+        return float(keras.ops.convert_to_numpy(losses).mean())
+
     def _validate(self, outputs: np.ndarray) -> tuple[float, float | None]:
-        """The validation loss, without regularisation or smoothing, and the mean AUC."""
-        cohort, wanted = self.plan.cohort, self._targets[self.validation]
-        losses = weighted_loss(wanted, outputs, self._weights, self.trainer.softmax)
-        scores = class_scores(outputs, cohort.task)
-        loss = float(keras.ops.convert_to_numpy(losses).mean())
-        return loss, mean_auc(cohort.truth[self.validation], scores, cohort.task)
+        truth, task = self.plan.cohort.truth[self.validation], self.plan.cohort.task
+        auc = mean_auc(truth, class_scores(outputs, task), task)
+        return self._loss(self.validation, outputs), auc
 
     def _record(self, epoch: Epoch, optimizer: list[np.ndarray]) -> None:
         state = self.state
@@ -144,9 +144,7 @@ class FoldFit:
         heads = problem.solve(penalties)
         own = self._features(name, plain(self.train))
         for number, (penalty, head) in enumerate(zip(penalties, heads, strict=True), 1):
-            wanted, outputs = self._targets[self.train], self._head_outputs(own, *head)
-            losses = weighted_loss(wanted, outputs, self._weights, self.trainer.softmax)
-            loss = float(keras.ops.convert_to_numpy(losses).mean())
+            loss = self._loss(self.train, self._head_outputs(own, *head))
             measured = self._validate(self._head_outputs(held, *head)) if len(held) else ()
             self.state.history.append(Epoch(name, number, loss, *measured, penalty=penalty))
         best = best_index(self.state.history, self.spec.keep)
@@ -177,13 +175,10 @@ class FoldFit:
 
     def _features(self, name: str, samples: Samples) -> np.ndarray:
         take = self.trainer.inputs_to_rest(self.plan.recipe.phases[name])
-        parts = np.array_split(samples, 1 + len(samples) // _FEATURES_PER_UPDATE)
-        advance = self.reporter.started(f"fold {self.number}: features", len(parts))
-        features = []
-        for part in parts:
-            features.append(take(part))
-            advance()
-        return np.concatenate(features)
+        features = np.empty((len(samples), take(samples[:0]).shape[1]), np.float32)
+        for part in self.reporter.in_parts(f"fold {self.number}: features", len(samples)):
+            features[part] = take(samples[part])
+        return features
 
     def _set_head(self, kernel: np.ndarray, bias: np.ndarray) -> None:
         self.trainer.working.get_layer("logits").set_weights([kernel, bias])

@@ -15,8 +15,6 @@ from otoptic.training.run_folder import PREDICTIONS
 from otoptic.training.splits import Fold
 from otoptic.training.trainer import Trainer
 
-_ROWS_PER_UPDATE = 32
-
 
 def train_fold(
     trainer: Trainer, fold: Fold, folder: Path, checkpoint: Path, reporter: Reporter
@@ -54,9 +52,5 @@ def _score(
     trainer: Trainer, rows: np.ndarray, scores: np.ndarray, reporter: Reporter, description: str
 ) -> None:
     score = trainer.scorer()
-    starts = range(0, len(rows), _ROWS_PER_UPDATE)
-    advance = reporter.started(description, len(starts))
-    for start in starts:
-        part = rows[start : start + _ROWS_PER_UPDATE]
-        scores[part] = score(part)
-        advance()
+    for part in reporter.in_parts(description, len(rows)):
+        scores[rows[part]] = score(rows[part])

@@ -28,11 +28,17 @@ class LinearProblem:
     def of(
         cls, features: np.ndarray, targets: np.ndarray, weights: np.ndarray, softmax: bool
     ) -> "LinearProblem":
-        """`weights` is (n, units) for sigmoids and (n, 1) for a softmax."""
-        mean, deviation = features.mean(axis=0), features.std(axis=0)
+        """`weights` is (n, units) for sigmoids and (n, 1) for a softmax.
+
+        `features` is standardised in place: it may be the largest array of the run.
+        """
+        mean = features.mean(axis=0, dtype=float)
+        features -= mean
+        deviation = np.sqrt(np.einsum("nf,nf->f", features, features) / len(features))
         # A channel that hardly fires in training must not be blown up when it fires in use.
         scale = deviation + 0.1 * deviation.mean() + 1e-12
-        return cls((features - mean) / scale, mean, scale, targets, weights, softmax)
+        features /= scale
+        return cls(features, mean, scale, targets, weights, softmax)
 
     def solve(self, penalties: Sequence[float]) -> list[Head]:
         """For each penalty, the head that minimises loss + penalty / 2 * |kernel|^2."""

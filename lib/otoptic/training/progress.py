@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 
@@ -10,6 +10,8 @@ from otoptic.training.history import Epoch
 from otoptic.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
+
+_ITEMS_PER_UPDATE = 32
 
 # Called with some of `description`, `total`, `completed` and `advance`, as a rich task's update is.
 OnProgress = Callable[..., None]
@@ -36,6 +38,13 @@ class Reporter:
         self._start_s = time.monotonic()
         self._on_progress(description=description, total=total, completed=0)
         return partial(self._on_progress, advance=1)
+
+    def in_parts(self, description: str, count: int) -> Iterator[slice]:
+        """Slices that cover `count` items, each counted when the next is asked for."""
+        self.started(description, count)
+        for start in range(0, count, _ITEMS_PER_UPDATE):
+            yield slice(start, start + _ITEMS_PER_UPDATE)
+            self._on_progress(completed=min(count, start + _ITEMS_PER_UPDATE))
 
     def epoch_started(self, fold: int, phase: str, epoch: int, batches: int) -> Callable[[], None]:
         return self.started(f"fold {fold}, {phase} {epoch}/{self._epochs[phase]}", batches)

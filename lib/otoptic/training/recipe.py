@@ -29,8 +29,9 @@ class TrainingSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     batch_size: AtLeastOne = 32
     oversample: bool = False  # draw every class as often as the largest
     mirror: bool = False  # add a mirrored copy of every training input
-    repeats: AtLeastOne = 1  # augmented views of an input in one epoch
-    cached_views: Count = 0  # views of an input that a frozen prefix is computed for; 0: no reuse
+    repeats: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1  # views of an input in one epoch
+    # How many views of an input a frozen prefix is computed for; 0 draws new ones every epoch.
+    cached_views: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0
     patience: Count = 0  # epochs without improvement that end a phase; 0: never
     keep: Literal["best-loss", "best-auc", "last"] = "best-loss"
     threshold: Literal["youden", "topleft"] | Share = 0.5

@@ -19,7 +19,7 @@ _OPTIMIZERS = {"adam": keras.optimizers.Adam, "rmsprop": keras.optimizers.RMSpro
 
 
 def values_of(variables: Sequence[keras.Variable]) -> list[np.ndarray]:
-    return [np.array(variable.numpy()) for variable in variables]
+    return [variable.numpy().copy() for variable in variables]
 
 
 def assign(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
