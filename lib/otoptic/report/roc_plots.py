@@ -155,7 +155,7 @@ def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
         axes.text(0.5, 0.7, "too few cases for a curve", ha="center", color="0.4")
         return
     folded = any("fold_mean" in shape for entry in panel.entries for shape in entry.shapes)
-    legend = axes.legend(
+    axes.legend(
         handles[:MAX_LEGEND],
         [entry.label for entry in panel.entries[:MAX_LEGEND]],
         title="AUC (95% CI)" + "; band: SD over folds" * folded,
@@ -165,7 +165,6 @@ def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
         handlelength=1.6,
         **_LEGEND_PLACES[place],
     )
-    legend.set_in_layout(place == "below")
 
 
 @contextmanager
@@ -176,8 +175,10 @@ def roc_figure(parts: Sequence[SetResult]) -> Iterator["Figure"]:
     if len(panels) == 1 and not inside:
         side_in, legend_in = PANEL_IN + 0.6, LETTER_IN * max(panels[0].longest_label, 30) + 0.6
         with new_figure(side_in + legend_in, side_in) as figure:
-            cells = figure.add_gridspec(1, 2, width_ratios=[side_in - 0.6, legend_in])
-            _draw_panel(figure.add_subplot(cells[0]), panels[0], "beside")
+            figure.set_layout_engine("none")  # it cannot fit a square beside a legend
+            share = side_in / (side_in + legend_in)
+            axes = figure.add_axes((0.14 * share, 0.115, 0.82 * share, 0.82))
+            _draw_panel(axes, panels[0], "beside")
             yield figure
         return
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
