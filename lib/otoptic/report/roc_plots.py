@@ -81,7 +81,9 @@ def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
     raters = {row["name"]: row for row in part["curves"]}
     readers = [s for s in shapes if raters[s["name"]]["role"] == "reader"]
     pooled = readers if len(readers) > MAX_NAMED_READERS else []
-    everyone = list(dict.fromkeys(row["name"] for row in part.result["curves"]))
+    # Readers come last, so that a model has one colour whichever readers a set has.
+    rows = sorted(part.result["curves"], key=lambda row: row["role"] == "reader")
+    everyone = list(dict.fromkeys(row["name"] for row in rows))
     names = [name for name in everyone if name not in {shape["name"] for shape in pooled}]
     entries = [
         Entry(f"{short(s['name'])}: {_auc_text(part, s)}", [s], names.index(s["name"]))
