@@ -28,7 +28,10 @@ $(call predictions,$(SINGLES:%=only-%)): only-%/predictions.csv: $(MAIN)/predict
 $(call predictions,$(TRAITS)): %/predictions.csv: data.files labels.csv $(TRAIN_SETTINGS)
 	$(TRAIN_CNN) multilabel-$* $(PHOTOS) --where '$*!=' > /dev/null
 
-saliency.jsonl: $(MAIN)/predictions.csv
+examples.csv: $(MAIN)/predictions.csv
+	head -n 25 $< $(SAVE)
+
+saliency.jsonl: examples.csv
 	gradcam $(MAIN) $< --method saliency -o saliency $(SAVE)
 
 variants.json: $(call predictions,$(VARIANTS)) $(call settings,VARIANTS)
