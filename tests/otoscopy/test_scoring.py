@@ -37,12 +37,13 @@ def test_focus_finds_the_planted_blur_and_glare(tmp_path, kind):
 @pytest.mark.parametrize("circular", [True, False])
 def test_a_burned_in_clock_is_not_sharpness(plain, tmp_path, circular):
     frames = list(plain.truth.frames(circular))
+    bare = list(score(write_video(tmp_path / "bare.mp4", frames)))
     for number, frame in enumerate(frames):
         for y in (30, 190):
             cv2.putText(frame, f"2026-01-02 12:00:{number:02}", (20, y), 0, 0.5, (255, 230, 0))
     clocked = list(score(write_video(tmp_path / "clock.mp4", frames)))
     assert_agrees_with(clocked, plain.truth)
-    ours, usual = (column(s, "focus")[plain.truth.blur_px > 1] for s in (clocked, plain.scores))
+    ours, usual = (column(s, "focus")[plain.truth.blur_px > 1] for s in (clocked, bare))
     assert ours.mean() < usual.mean() + 0.4  # a sharp frame is about 3 higher
 
 

@@ -15,11 +15,11 @@ class AlphaShape:
 
     def mask(self, shape: tuple[int, ...], origin: tuple[int, int] = (0, 0)) -> np.ndarray:
         """The triangles, drawn in a window of the frame whose top left corner is `origin`."""
-        moved = self.triangles - np.int32(origin)
+        moved = self.triangles - np.array(origin, np.int32)
         corners = moved.swapaxes(0, 1).copy()
         low, high = corners.min(axis=0), corners.max(axis=0)
         near = moved[((high >= 0) & (low < shape[1::-1])).all(axis=1)]
-        return cv2.fillPoly(np.zeros(shape[:2], np.uint8), near, 1)  # type: ignore[call-overload]
+        return cv2.fillPoly(np.zeros(shape[:2], np.uint8), near, 1)
 
 
 def alpha_shape(points: np.ndarray, radius_px: float) -> AlphaShape:
@@ -34,9 +34,10 @@ def alpha_shape(points: np.ndarray, radius_px: float) -> AlphaShape:
     # Four far corners, too far to be in any kept triangle, stand for the outside.
     low, high = -int(2 * radius_px) - 2, max(points.shape) + int(2 * radius_px) + 2
     mesh = cv2.Subdiv2D((low - 1, low - 1, high - low + 3, high - low + 3))
-    mesh.insert(np.array([(low, low), (low, high), (high, low), (high, high)], np.float32))
+    corners = np.array([(low, low), (low, high), (high, low), (high, high)])
     # Each point is found by walking from the last, so the order of an outline is the fastest.
-    mesh.insert(np.concatenate(outlines).reshape(-1, 2).astype(np.float32))
+    vertices = np.vstack([corners, np.concatenate(outlines).reshape(-1, 2)])
+    mesh.insert(vertices.astype(np.float32))  # type: ignore[call-overload]
     triangles = np.reshape(mesh.getTriangleList(), (-1, 3, 2)).astype(np.int32)
     areas, is_open = _areas_and_gaps(triangles, radius_px, points)
     holes = ~_reaches(triangles[is_open] - low, far=(0, high - low))

@@ -80,7 +80,7 @@ def _geometry(lit: np.ndarray) -> np.ndarray:
     """`depth` and `off_centre` of the field, coarse and with a margin."""
     padded = np.pad(lit, COARSE * _MARGIN_PX)
     inward, outward = (cv2.distanceTransform(m, cv2.DIST_L2, 5) for m in (padded, 1 - padded))
-    y, x = np.indices(padded.shape)
+    y, x = np.mgrid[: padded.shape[0], : padded.shape[1]]
     squared = (x - x[padded > 0].mean()) ** 2 + (y - y[padded > 0].mean()) ** 2
     maps = (inward - outward) / inward.max(), squared / squared[padded > 0].max()
     return np.dstack(maps)[::COARSE, ::COARSE].astype(np.float32)

@@ -9,6 +9,7 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -82,8 +83,8 @@ class _Quilt:
         """The layer's side of the seam along which it differs least from the quilt."""
         masks = [(self.owner[layer.box] >= 0), (layer.depth > 0) & (lead > -_MAX_SACRIFICE)]
         finder = cv2.detail.GraphCutSeamFinder("COST_COLOR")
-        pictures = [np.ascontiguousarray(self.colour[layer.box]), colour]
-        sides = finder.find(pictures, [(0, 0)] * 2, [mask.view(np.uint8) for mask in masks])
+        pictures: Any = [np.ascontiguousarray(self.colour[layer.box]), colour]
+        sides = finder.find(pictures, [(0, 0)] * 2, cast(Any, [m.view(np.uint8) for m in masks]))
         return sides[1].get()
 
     def _seamless(
@@ -99,7 +100,7 @@ class _Quilt:
         foreign = np.bincount(pieces[clash & self._intrudes(layer, colour)], None, count) / 2
         gains = np.bincount(pieces.ravel(), np.maximum(lead, 0).ravel(), count)
         fits = (visible + foreign <= _MAX_VISIBLE_SHARE * length) & (gains > _MIN_GAIN * lead.size)
-        return fits[pieces] & (ahead > 0)
+        return np.take(fits, pieces.astype(int)) & (ahead > 0)
 
     def _intrudes(self, layer: Layer, colour: np.ndarray) -> np.ndarray:
         """Where the quilt has a good view, which most layers share more than they do this one's."""

@@ -81,7 +81,7 @@ def masked_blur(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.n
     small = (max(1, columns // 4), max(1, rows // 4))
 
     def smooth(image: np.ndarray) -> np.ndarray:
-        quarter = cv2.resize(cv2.resize(image, np.multiply(small, 2)), small)
+        quarter = cv2.resize(cv2.resize(image, (2 * small[0], 2 * small[1])), small)
         return cv2.GaussianBlur(quarter, (0, 0), sigma_px / 4)
 
     weight = weight if values.ndim == 2 else cv2.merge([weight] * values.shape[2])
