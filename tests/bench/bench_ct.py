@@ -1,4 +1,4 @@
-"""Scan to two regions, beside reading it with pydicom, dcm2niix, and the CT paper's program."""
+"""Scan to two regions, and on to heatmaps, beside pydicom, dcm2niix and the CT paper's steps."""
 
 import importlib.util
 import shutil
@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from harness import DATA, LARGE, Timing, row, time_call, time_process
 from otoptic import ct
-from otoptic.phantoms.head import draw_head
+from otoptic.phantoms.head import draw_head, write_cohort
 from otoptic.phantoms.head_dicom import write_dicom
 
 READ = """
@@ -32,6 +32,23 @@ start = time.perf_counter()
 for _ in range(10):
     model(picture)
 print((time.perf_counter() - start) / 10)
+"""
+# The paper's last step in plain Keras: its network, a prediction and Grad-CAM for each ear.
+DIAGNOSE = """
+import keras, numpy, tensorflow
+from keras import layers
+x = volume = keras.Input((150, 150, 32, 1))
+for filters in (64, 64, 128, 256):
+    last = layers.Conv3D(filters, 3, padding="same", activation="relu")(x)
+    x = layers.BatchNormalization()(layers.MaxPool3D(2)(last))
+x = layers.Dense(64, activation="relu")(layers.GlobalAveragePooling3D()(x))
+model = keras.Model(volume, [last, layers.Dense(2, activation="softmax")(x)])
+for ear in numpy.ones((2, 1, 150, 150, 32, 1), "float32"):
+    model.predict(ear, verbose=0)
+    with tensorflow.GradientTape() as tape:
+        maps, scores = model(ear)
+        positive = scores[:, 1]
+    tape.gradient(positive, maps)
 """
 SAMPLE = 20  # slices that the paper's resampling is timed on; its cost is linear in them
 
@@ -69,6 +86,19 @@ def against_the_paper(folder, name, ours, work):
     if detecting:
         both = Timing(resampling.seconds + detecting.seconds)
         row(job, ours, "that, plus YOLOv5s scaled from 10 slices", both, ">= 100x")
+        to_heatmaps(folder, name, both, work)
+
+
+def to_heatmaps(folder, name, papers_regions, work):
+    """Both networks are as good as untrained, which changes no arithmetic."""
+    table = write_cohort(work / "cohort", count=4)
+    train = "train-cnn com-3d -o run --label side --folds 2 --fold 1 --set phases.tune.epochs=1"
+    time_process(f"ct-roi {table} -o training | {train}", repeats=1, cwd=work)
+    chain = f"ct-roi {folder} -o ears | predict run/fold-1 | gradcam run/fold-1 -o heatmaps"
+    diagnosing = time_process([sys.executable, "-c", DIAGNOSE], repeats=1)
+    paper = Timing(papers_regions.seconds + diagnosing.seconds)
+    job = f"ct-roi, predict and gradcam, {name}"
+    row(job, time_process(chain, cwd=work), "that, plus the network in Keras", paper, ">= 20x")
 
 
 def thousand_slices(folder, work):

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -32,8 +33,8 @@ def forked_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             for message in messages:
                 logging.getLogger(message.name).handle(message)
             yield result
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    finally:  # a pool that is not waited for can trip over the interpreter's exit
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 def _start(function: Callable[[Any], Any]) -> None:
