@@ -8,7 +8,8 @@ from otoptic.errors import InputError, UsageError, some
 from otoptic.names import value_key, yes_or_no
 from otoptic.stats.arrays import Bools, Floats, Ints
 from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.outputs import Columns, Output, sample
+from otoptic.stats.reading.columns import Columns, sample
+from otoptic.stats.reading.outputs import Output
 from otoptic.stats.reading.task import MISSING, class_codes, label_codes, list_codes, same_class
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from otoptic.errors import InputError, some
-from otoptic.names import name_key, value_key, yes_or_no
+from otoptic.names import value_key, yes_or_no
 from otoptic.stats.reading import vocabulary as usual
+from otoptic.stats.reading.columns import (
+    Columns,
+    class_scores,
+    holds_answers,
+    is_named,
+    sample,
+)
 from otoptic.stats.results import Notes
 from otoptic.tables import Table
-
-SAMPLE_CELLS = 500
-Columns = dict[str | None, str]
-"""The column of each class or label, or under None the one column that speaks for all."""
 
 
 @dataclass(frozen=True)
@@ -24,25 +27,6 @@ class Output:
     name: str | None
     scores: Columns = field(default_factory=dict)
     calls: Columns = field(default_factory=dict)
-
-
-def is_named(column: str, names: Collection[str]) -> bool:
-    return name_key(column) in map(name_key, names)
-
-
-def sample(table: Table, column: str) -> list[str]:
-    return table.frame[column].drop_nulls().head(SAMPLE_CELLS).to_list()
-
-
-def holds_answers(table: Table, column: str, classes: Collection[str]) -> bool:
-    """Mostly numbers, yes/no or class names. A stray word is refused later, not skipped here."""
-    known, cells = set(map(value_key, classes)), sample(table, column)
-    answers = {
-        cell
-        for cell in set(cells)
-        if usual.NUMBER.fullmatch(cell) or yes_or_no(cell) is not None or value_key(cell) in known
-    }
-    return sum(cell in answers for cell in cells) * 2 > len(cells)
 
 
 def _holds_calls(table: Table, column: str) -> bool:
@@ -55,11 +39,6 @@ def _holds_calls(table: Table, column: str) -> bool:
 def _sum_to_one(table: Table, columns: Collection[str]) -> bool:
     total = np.sum([table.numbers(column) for column in columns], axis=0)
     return any(np.allclose(total[np.isfinite(total)], whole, rtol=0.02) for whole in (1, 100))
-
-
-def class_scores(columns: Sequence[str]) -> dict[str, str]:
-    """The columns named like `p_<class>`, by their class."""
-    return {found[1]: name for name in columns if (found := usual.CLASS_SCORE.fullmatch(name))}
 
 
 def _class_columns(table: Table, free: Sequence[str], classes: Collection[str]) -> Columns:

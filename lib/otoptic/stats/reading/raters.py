@@ -15,7 +15,8 @@ from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.answers import Answers
 from otoptic.stats.reading.cohort import codes_of
-from otoptic.stats.reading.outputs import Output, is_named
+from otoptic.stats.reading.columns import is_named
+from otoptic.stats.reading.outputs import Output
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes

@@ -11,17 +11,12 @@ from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.answers import Answers, outcome_codes, read_answers
-from otoptic.stats.reading.layout import (
-    Layout,
-    find_layout,
-    find_truth,
-    spellings,
-    truth_options,
-    with_joint_case,
-)
-from otoptic.stats.reading.outputs import Columns
+from otoptic.stats.reading.case_ids import with_joint_case
+from otoptic.stats.reading.columns import Columns
+from otoptic.stats.reading.layout import Layout, find_layout
 from otoptic.stats.reading.sources import TableSource
 from otoptic.stats.reading.task import MISSING, class_task, label_task, pooled_classes
+from otoptic.stats.reading.truth import find_truth, spellings, truth_options
 from otoptic.stats.results import Notes
 from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table

@@ -14,13 +14,14 @@ from otoptic.names import value_key, yes_or_no
 from otoptic.stats.arrays import Ints
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.layout import MAX_CLASSES, MAX_LABELS
 from otoptic.stats.reading.outputs import Output
+from otoptic.stats.reading.truth import MAX_CLASSES
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
 
 MISSING = -1
+MAX_LABELS = 60
 _LEADING_NUMBER = re.compile(r"([<>\u2264\u2265]?)=? ?(-?\d+(?:\.\d+)?)")
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from otoptic.names import PATIENT_COLUMNS
+
 TRUTH = (
     *("label", "y", "y_true", "true", "true_label", "true_class", "ground_truth", "gt", "gold"),
     *("gold_standard", "reference", "reference_standard", "actual", "target", "outcome", "class"),
@@ -12,7 +14,7 @@ OTHER_CASE = (
     *("id", "image", "image_id", "file", "filename", "path", "video", "scan", "sample"),
     *("sample_id", "target_id", "ear_id", "eye_id"),
 )
-PATIENT = ("patient", "patient_id", "subject", "subject_id", "participant", "participant_id")
+PATIENT = PATIENT_COLUMNS
 SIDE = ("side", "ear", "eye", "laterality")
 SCORE = (
     *("score", "scores", "p", "prob", "proba", "probability", "y_score", "y_prob", "y_proba"),
