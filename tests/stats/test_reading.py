@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.stats import compare
 from otoptic.stats.reading import raters
-from stats_support import multilabel, save, two_models
+from stats_support import multilabel, predictions, save, two_models
 from support import damaged_copies
 
 CLEAN = pl.DataFrame(two_models(40, decimals=3)).with_columns(
@@ -276,3 +276,19 @@ def test_a_damaged_table_gives_a_result_or_our_own_error(tmp_path, kind):
         except OtopticError:
             refused += 1
     assert refused
+
+
+def test_records_from_predict_give_what_its_table_gives(tmp_path):
+    table = predictions().with_columns(set=np.tile(["test", "test", "test", "train"], 25))
+    records = [
+        {"case": row["case"], "patient": row["group"], "truth": row["truth"], "p_value": 0.3}
+        | {"scores": {"normal": 1 - row["p_diseased"], "diseased": row["p_diseased"]}}
+        | {"prediction": row["prediction"], "folds": [row["fold"]]}
+        | ({"trained_on": True} if row["set"] == "train" else {})
+        for row in table.to_dicts()
+    ]
+    # Neither name says which is positive, and the positive one is first in the alphabet.
+    (tmp_path / "m.jsonl").write_text("\n".join(map(json.dumps, records)).replace("normal", "wet"))
+    ours, expected = compare(tmp_path / "m.jsonl"), compare(("m", table))
+    assert (ours["cohort"][0]["cases"], ours["cohort"][0]["clusters"]) == (75, 50)
+    assert all(ours[name] == expected[name] for name in ("curves", "operating_points", "folds"))

@@ -14,6 +14,7 @@ from otoptic.stats.reading.answers import Answers, outcome_codes, read_answers
 from otoptic.stats.reading.case_ids import with_joint_case
 from otoptic.stats.reading.columns import Columns
 from otoptic.stats.reading.layout import Layout, find_layout
+from otoptic.stats.reading.predict_records import as_predictions
 from otoptic.stats.reading.sources import TableSource
 from otoptic.stats.reading.task import MISSING, class_task, label_task, pooled_classes
 from otoptic.stats.reading.truth import find_truth, spellings, truth_options
@@ -170,7 +171,7 @@ def read_sheets(
     read: Sequence[tuple[TableSource, Table]], options: Options, notes: Notes, task: Task | None
 ) -> tuple[Task, list[Sheet]]:
     """Interpret the tables together, for a task that is found unless it is given."""
-    tables = [with_joint_case(table, options) for _, table in read]
+    tables = [with_joint_case(as_predictions(table), options) for _, table in read]
     _require_columns(tables, options)
     truths, layouts = [], []
     for table in tables:
