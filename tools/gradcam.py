@@ -41,6 +41,12 @@ def gradcam(
         str | None,
         typer.Option(metavar="NAME", help="Another layer than the last, such as block12."),
     ] = None,
+    smooth: Annotated[
+        bool,
+        typer.Option(
+            "--smooth", help="Steadier peaks: average with a half turn, and blur a little."
+        ),
+    ] = False,
     labels: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
     ] = None,
@@ -62,7 +68,7 @@ def gradcam(
     opened = inference.open_model(model)
     if gallery and not classes and opened.card.task == "multilabel":
         classes = list(opened.card.classes)  # each label's rows need that label's maps
-    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels)
+    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels, smooth)
     shown = []
     for record in track(inference.gradcam(opened, inputs or [], output, options, fail), "heatmaps"):
         emit(record)

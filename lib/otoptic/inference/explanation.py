@@ -19,8 +19,8 @@ from otoptic.inference.scoring import score_inputs
 from otoptic.inference.sources import find_inputs, source_of, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.names import value_key
-from otoptic.nets.heatmaps import Method, direction_of, evidence
-from otoptic.nets.specs import feature_layer, output_units
+from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
+from otoptic.nets.specs import output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
 from otoptic.training.card import Card
@@ -32,8 +32,9 @@ log = logging.getLogger(__name__)
 class GradcamOptions:
     classes: tuple[str, ...] = ()  # by default the predicted one; for CT, the positive one
     method: Method = "gradcam"
-    layer: str | None = None  # by default the last convolution's; for saliency, the input
+    layer: str | None = None  # by default the card's feature_layer; for saliency, the input
     labels: Source | None = None  # a table to join to the records
+    smooth: bool = False  # steadier peaks from coarse maps, at twice the work
 
 
 def gradcam(
@@ -67,24 +68,27 @@ class _Explainer:
     """The usual layer's gradients come from the ONNX twin; any other's need Keras."""
 
     def __init__(self, model: Model, folder: Path, options: GradcamOptions) -> None:
-        self.model, self.folder, self.method = model, folder, options.method
+        if options.smooth and model.card.input.kind == "volume":
+            raise UsageError("--smooth is for pictures; this model takes volumes")
+        self.model, self.folder, self.options = model, folder, options
         self.engine = OnnxEngine([model])
         self.classes = [_class_index(model.card, name) for name in options.classes]
-        usual = feature_layer(model.card.network)
+        usual = model.card.feature_layer
         self.layer = options.layer or ("image" if options.method == "saliency" else usual)
         self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
 
     def explain(self, record: Record) -> list[Record]:
         card, item = self.model.card, prepared([self.model], record)
         scored, features = self._score(item)
+        how = {"method": self.options.method, "layer": self.layer, "smooth": self.options.smooth}
         results = []
         for index in self.classes or [_usual_class(scored, card)]:
             name = card.classes[index]
-            what = (item.key, self.model.path.absolute(), name, self.method, self.layer)
+            what = (item.key, self.model.path.absolute(), name, *how.values())
             stem = self.folder / output_stem(record["case"], "\0".join(map(str, what)))
-            signed, probability = self._evidence(item, features, index), scored["scores"][name]
+            signed, probability = self._map(item, features, index), scored["scores"][name]
             files = write_heatmap(stem, record, card.input, signed, name, probability)
-            results.append(scored | {"class": name, "probability": probability} | files)
+            results.append(scored | {"class": name, "probability": probability} | files | how)
         return results
 
     def _score(self, item: Prepared) -> tuple[Record, dict[Fold, np.ndarray]]:
@@ -103,7 +107,18 @@ class _Explainer:
         scored = Scored(item.record, {model: dict(zip(folds, scores, strict=True))})
         return answer([scored], {model: list(folds)}, model.card), features
 
-    def _evidence(self, item: Prepared, features: dict[Fold, np.ndarray], index: int) -> np.ndarray:
+    def _map(self, item: Prepared, features: dict[Fold, np.ndarray], index: int) -> np.ndarray:
+        inputs = item.pixels[self.model][None].astype(np.float32)
+        signed = self._evidence(inputs, features, index)
+        if not self.options.smooth:
+            return signed
+        turned = np.flip(inputs, (1, 2)).copy()
+        features = dict(zip(features, self.engine.run(list(features), turned)[1], strict=True))
+        return smoothed(signed, self._evidence(turned, features, index))
+
+    def _evidence(
+        self, inputs: np.ndarray, features: dict[Fold, np.ndarray], index: int
+    ) -> np.ndarray:
         """The mean of the folds' signed maps, which is the map of their mean logit."""
         card = self.model.card
         units = output_units(card.network, card.task, len(card.classes))
@@ -111,11 +126,10 @@ class _Explainer:
         maps = []
         for fold, activations in features.items():
             if self.keras:
-                inputs = item.pixels[self.model][None].astype(np.float32)
                 activations, gradients = self.keras(fold, self.layer)(inputs, direction)
             else:
                 gradients = self.engine.gradients(fold, activations, direction)
-            maps.append(evidence(activations[0], gradients[0], self.method))
+            maps.append(evidence(activations[0], gradients[0], self.options.method))
         return np.mean(maps, axis=0)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 Method = Literal["gradcam", "hirescam", "saliency"]
 
+_SMOOTH_SIDE = 112  # fine enough that a peak can lie between cells
+
 
 def direction_of(class_index: int, n_classes: int, units: int) -> np.ndarray:
     """Weights on the logits that pick out a class. One sigmoid's negative class is its opposite."""
@@ -22,6 +24,16 @@ def evidence(activations: np.ndarray, gradients: np.ndarray, method: Method) -> 
     if method == "gradcam":  # Selvaraju et al. 2017, equation 1; HiResCAM skips this average
         gradients = gradients.mean(axis=tuple(range(gradients.ndim - 1)))
     return np.einsum("...c,...c->...", activations, gradients)
+
+
+def smoothed(signed: np.ndarray, of_turned: np.ndarray) -> np.ndarray:
+    """The mean of a picture's map and that of the picture upside down, blurred by half a cell.
+
+    Strided convolutions push evidence towards one corner, which the half turn cancels.
+    """
+    zoom = max(1, _SMOOTH_SIDE // max(signed.shape))
+    mean = cv2.resize((signed + np.flip(of_turned)) / 2, None, fx=zoom, fy=zoom)
+    return cv2.GaussianBlur(mean, (0, 0), zoom / 2)
 
 
 def heatmap(signed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -6,7 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from otoptic.nets.onnx_graph import Graph
-from otoptic.nets.onnx_layers import Layer, activation_of, kind_of, per_channel, window
+from otoptic.nets.onnx_layers import (
+    Layer,
+    activation_of,
+    filters_first,
+    kind_of,
+    per_channel,
+    window,
+)
 
 
 def add_backward(graph: Graph, layer: Layer, gradient: str, x: str, y: str) -> str:
@@ -20,6 +27,11 @@ def _batch_norm(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
     gamma, _, _, variance = layer.get_weights()
     scale = gamma / np.sqrt(variance + layer.epsilon)
     return graph.node("Mul", gradient, per_channel(scale, layer))
+
+
+def _conv(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
+    filters = filters_first(layer.get_weights()[0])
+    return graph.node("ConvTranspose", gradient, filters, **window(layer, layer.kernel_size))
 
 
 def _global_average(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
@@ -68,6 +80,7 @@ def _unchanged(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
 _WRITERS: dict[str, Callable[[Graph, Layer, str, str], str]] = {
     "AveragePooling": _average,
     "BatchNormalization": _batch_norm,
+    "Conv": _conv,
     "Dense": lambda graph, layer, gradient, x: graph.node(
         "MatMul", gradient, layer.get_weights()[0].T
     ),

@@ -44,13 +44,13 @@ def window(layer: Layer, size: tuple[int, ...]) -> dict[str, list[int]]:
     return {"kernel_shape": list(size), "strides": list(layer.strides), "pads": pads}
 
 
-def _filters_first(kernel: np.ndarray) -> np.ndarray:
+def filters_first(kernel: np.ndarray) -> np.ndarray:
     return np.moveaxis(kernel, (-1, -2), (0, 1))
 
 
 def _conv(graph: Graph, layer: Layer, x: str) -> str:
     kernel, *bias = layer.get_weights()
-    return graph.node("Conv", x, _filters_first(kernel), *bias, **window(layer, layer.kernel_size))
+    return graph.node("Conv", x, filters_first(kernel), *bias, **window(layer, layer.kernel_size))
 
 
 def _depthwise(graph: Graph, layer: Layer, x: str, weights: list | None = None) -> str:
@@ -63,7 +63,7 @@ def _depthwise(graph: Graph, layer: Layer, x: str, weights: list | None = None) 
 def _separable(graph: Graph, layer: Layer, x: str) -> str:
     depthwise, pointwise, *bias = layer.get_weights()
     x = _depthwise(graph, layer, x, [depthwise])
-    return graph.node("Conv", x, _filters_first(pointwise), *bias)
+    return graph.node("Conv", x, filters_first(pointwise), *bias)
 
 
 def _batch_norm(graph: Graph, layer: Layer, x: str) -> str:

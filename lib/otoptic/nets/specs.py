@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+MIN_MAP_CELLS = 7  # along its longest side; a coarser heatmap cannot place a finding
+
 Task = Literal["binary", "multiclass", "multilabel"]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Filters = Annotated[int, msgspec.Meta(ge=1, le=2048)]
@@ -98,6 +100,12 @@ def output_units(spec: NetworkSpec, task: Task, n_classes: int) -> int:
     return 1 if task == "binary" and spec.binary == "sigmoid" else n_classes
 
 
-def feature_layer(spec: NetworkSpec) -> str:
-    """Grad-CAM's usual layer: the backbone's output, or the 3D network's last convolution."""
-    return f"conv{len(spec.filters)}" if spec.backbone == "conv3d" else "features"
+def feature_layer(spec: NetworkSpec, input_shape: tuple[int, ...]) -> str:
+    """Grad-CAM's usual layer: a 2D backbone's output, or the 3D network's last convolution.
+
+    In a small volume every cell of that one sees everything, so a finer one takes its place.
+    """
+    if spec.backbone != "conv3d":
+        return "features"
+    fine_enough = (max(input_shape) // MIN_MAP_CELLS).bit_length()
+    return f"conv{min(len(spec.filters), max(fine_enough, 1))}"

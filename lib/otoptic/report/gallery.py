@@ -11,6 +11,7 @@ from otoptic.report.figures import COLOURS, new_figure, save_figure
 
 MAX_CLASSES = 12
 
+_KEY = "Rows go by true class. Each map shows the evidence for the class named in its corner."
 _TILE_PX = 400
 _RIGHT, _WRONG = "black", COLOURS[1]
 
@@ -49,7 +50,7 @@ def write_gallery(records: Sequence[Record], path: Source, count: int = 5) -> Pa
     height_px, width_px = read_image(rows[0][2][0]["overlay"]).shape[:2]
     tile_in = 1.9 * max(1, width_px / height_px)
     row_in = tile_in * min(height_px / width_px, 1.5) + 0.4
-    with new_figure(tile_in * columns + 0.5, row_in * len(rows)) as figure:
+    with new_figure(tile_in * columns + 0.5, row_in * len(rows) + 0.3) as figure:
         grid = figure.subplots(len(rows), columns, squeeze=False)
         for line, (name, rank, shown) in zip(grid, rows, strict=True):
             for axes, record in zip(line, shown, strict=False):
@@ -57,6 +58,7 @@ def write_gallery(records: Sequence[Record], path: Source, count: int = 5) -> Pa
             for axes in line[len(shown) :]:
                 axes.set_visible(False)
             line[0].set_ylabel(f"{_short(name)}\n{rank}", fontweight="bold")
+        figure.supxlabel(_KEY, fontsize=8, wrap=True)
         return save_figure(figure, path, dpi=150)
 
 

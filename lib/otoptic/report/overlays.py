@@ -5,12 +5,13 @@ import numpy as np
 
 from otoptic.report.montage import montage, to_grey
 
+_HOTTEST = 232  # beyond this the colour map darkens, and the peak would look like a hole
 _OPACITY = 0.55  # at the peak; where there is no heat the picture is untouched
 
 
 def overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """An RGB picture tinted by heat of its own size, in 0..1: from clear through blue to red."""
-    bgr = cv2.applyColorMap(cv2.convertScaleAbs(heat, alpha=255), cv2.COLORMAP_TURBO)
+    bgr = cv2.applyColorMap(cv2.convertScaleAbs(heat, alpha=_HOTTEST), cv2.COLORMAP_TURBO)
     colours = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     opacity = np.minimum(heat * np.float32(2 * _OPACITY), np.float32(_OPACITY))
     return cv2.blendLinear(colours, picture, opacity, 1 - opacity)

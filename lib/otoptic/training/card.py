@@ -88,6 +88,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     versions: dict[str, str] = {}
     parameters: int = 0
     multiply_adds: int = 0  # for one view
+    feature_layer: str = "features"  # whose output the ONNX twin gives, for heatmaps
     backbone_hash: str = ""  # equal in models that compute the same features
     file_hashes: dict[str, str] = {}
 

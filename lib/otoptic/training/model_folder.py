@@ -91,7 +91,8 @@ def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
         centre_logits(model)
     stock = _stock_copy(model, card)
     stock.save(folder / KERAS_FILE)
-    twin = export_twin(stock, feature_layer(card.network))
+    layer = feature_layer(card.network, card.input.shape)
+    twin = export_twin(stock, layer)
     (folder / ONNX_FILE).write_bytes(twin.whole)
     (folder / HEAD_FILE).write_bytes(twin.head)
     libraries = ("keras", keras.backend.backend(), "onnx", "onnxruntime", "numpy", "pillow")
@@ -100,6 +101,7 @@ def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
         versions={"otoptic": __version__} | {name: version(name) for name in libraries},
         parameters=stock.count_params(),
         multiply_adds=multiply_adds(stock),
+        feature_layer=layer,
         backbone_hash=twin.backbone_hash,
         file_hashes={n: content_hash(folder / n) for n in (KERAS_FILE, ONNX_FILE, HEAD_FILE)},
     )
