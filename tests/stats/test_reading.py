@@ -64,6 +64,9 @@ SPELLINGS = {
     .replace("e 0", "e\u00a00", 1),
     "other names": CLEAN.rename({"case": "Image ID", "truth": "Ground Truth"}).write_csv(),
     "covariates": CLEAN.with_row_index().with_columns(Age=50, sex=1, site_id=2).write_csv(),
+    "more covariates": CLEAN.with_columns(correct=1, cv_fold=1, **{"Age (years)": 50}).write_csv(),
+    "case number": long("model").rename({"case": "Case No."}).write_csv(),
+    "plus and minus": truth_as("-", "+").write_csv(),
     "json lines": CLEAN.write_ndjson(),
     "long by model": long("model").write_csv(),
     "long by numbered reader": long("Reader", ("0", "1")).write_csv(),
@@ -126,9 +129,65 @@ def test_a_patient_with_two_rows_is_a_cluster_not_a_case():
     ) == (1, 40, 20)
 
 
-def test_training_rows_are_left_out_and_that_is_said():
-    result = compare(CLEAN.with_columns(split=np.tile(["Train", "test", "test", "test"], 10)))
+@pytest.mark.parametrize("column", ["split", "phase", "group", "fold"])
+def test_training_rows_are_left_out_and_that_is_said(column):
+    result = compare(CLEAN.with_columns(**{column: np.tile(["Train", "test", "test", "test"], 10)}))
     assert [row["cases"] for row in result["cohort"]] == [30] and "Train" in result["notes"][0]
+
+
+def test_other_words_make_no_sets():
+    table = CLEAN.with_columns(qc=np.tile(["valid", "bad"], 20), arm=np.tile(["test", "sham"], 20))
+    assert figures(compare(table)) == EXPECTED
+
+
+def test_a_validation_cohort_is_reported_if_the_other_is_for_development():
+    result = compare(A.with_columns(cohort=np.tile(["development", "validation"], 20)))
+    assert [row["set"] for row in result["cohort"]] == ["development", "validation"]
+
+
+def test_an_id_of_any_name_keeps_rows_from_pairing_by_their_place():
+    a, b = A.sort("truth", "case"), B.sort("truth", "score")
+    for name in ("Patient No", "study_id", "image_name"):
+        assert (
+            figures(compare(*[(n, t.rename({"case": name})) for n, t in (("a", a), ("b", b))]))
+            == EXPECTED
+        )
+    with pytest.raises(InputError, match="--case 'code'"):
+        compare(("a", a.rename({"case": "code"})), ("b", b.rename({"case": "code"})))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("a_prob", "a_pred", "b", "pred_b"),
+        ("Predicted probability", "Predicted label", "b score", "b class"),
+    ],
+)
+def test_each_model_keeps_its_own_decisions(names):
+    columns = [CLEAN["a"], CLEAN["a"] > 0.8, CLEAN["b"], CLEAN["b"] > 0.3]
+    result = compare(A.drop("score").with_columns(**dict(zip(names, columns, strict=True))))
+    assert figures(result) == EXPECTED
+    assert [row["tp"] + row["fp"] for row in result["operating_points"]] == [
+        c.sum() for c in columns[1::2]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("classes", "name"),
+    [("01", "prob{}"), ("01", "prob_class_{}"), (("normal", "otitis"), "{}_prob")],
+)
+def test_a_column_for_each_class_is_one_model(classes, name):
+    scores = {name.format(classes[0]): 1 - pl.col("a"), name.format(classes[1]): "a"}
+    result = compare(truth_as(*classes).select("truth", "b", **scores))
+    (curve,) = result["curves"]
+    assert curve["auc"] == approx(roc_auc_score(A["truth"], A["score"]))
+    assert "not taken as scores: b" in result["notes"][0]
+
+
+def test_a_column_that_only_its_answers_make_a_reader_is_named():
+    result = compare(A.drop("score").with_columns(smoker="truth", reader1="truth", resnet="truth"))
+    assert [row["role"] for row in result["curves"]] == ["reader", "reader", "model"]
+    assert "taken as readers, since they give no scores: smoker (" in result["notes"][0]
 
 
 def test_ids_that_differ_only_in_zeros_stay_apart():
@@ -204,6 +263,24 @@ def test_tables_with_one_name_are_told_apart(tmp_path):
     assert names == [f"{tmp_path}/x/t", f"{tmp_path}/y/t", "run", "run (2)"]
 
 
+BOTH_EARS = {
+    "id": [1, 1, 2, 2],
+    "ear": list("LRLR"),
+    "truth": [0, 0, 1, 1],
+    "reader1": [0, 1, 1, 1],
+}
+TOP_CLASS = A.with_columns(
+    prediction=pl.col("score") > 0.5, score=pl.max_horizontal("score", 1 - pl.col("score"))
+)
+
+
+def test_the_flags_that_an_error_names_settle_it():
+    (cohort,) = compare(BOTH_EARS, case="id,ear", cluster="id")["cohort"]
+    assert (cohort["cases"], cohort["clusters"]) == (4, 2)
+    (curve,) = compare(TOP_CLASS, score="score")["curves"]
+    assert curve["auc"] == approx(roc_auc_score(A["truth"], TOP_CLASS["score"]))
+
+
 def with_cell(column, text):
     cells = pl.when(case="030").then(pl.lit(text)).otherwise(pl.col(column).cast(pl.String))
     return CLEAN.with_columns(cells.alias(column))
@@ -232,6 +309,13 @@ def with_cell(column, text):
         (pl.concat([A, B]), {}, "case '000' has two different scores"),
         (A.rename({"score": "confidence"}).with_columns(prediction=1), {}, "could be the confid"),
         (A.with_columns(reader=np.arange(40) % 5), {}, "'reader' could be ids or ratings"),
+        (with_cell("truth", "-"), {}, "row 31, column 'truth': '-' is not clear"),
+        (with_cell("b", "-999"), {}, "row 31, column 'b': -999 among probabilities"),
+        (long("model").drop("case"), {}, "rows by 'model' need a case column"),
+        (BOTH_EARS, {}, "--case 'id,ear' --cluster 'id'"),
+        (TOP_CLASS, {}, "confidence in 'prediction'.*--score 'score'"),
+        (A.rename({"truth": "histology"}).with_columns(status=1), {}, "any of histology, status"),
+        (A, {"by": "age:18-40"}, "as in age:18,40,65"),
         (A, {"sets": "test"}, "no table has sets"),
     ],
 )

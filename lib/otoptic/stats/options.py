@@ -103,7 +103,7 @@ class Options:
         for text in self.by:
             column, colon, tail = text.rpartition(":")
             edges = _numbers(tail) if colon else []
-            if edges != sorted(set(edges)):
+            if edges != sorted(set(edges)) or (colon and tail[:1].isdigit() and not edges):
                 raise UsageError(f"--by takes rising band edges, as in age:18,40,65, got {text!r}")
             found[column if edges else text] = edges
         return found

@@ -15,6 +15,8 @@ from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
 
+GAP_CODES = (-1, -9, -99, -999, -9999, 9, 99, 999, 9999)
+
 
 @dataclass(frozen=True, eq=False)
 class Answers:
@@ -65,13 +67,46 @@ def _scores(table: Table, columns: Columns, task: Task, notes: Notes) -> Floats:
             table.source,
         )
     if None in columns:
-        return table.numbers(columns[None])[:, None]
+        values = table.numbers(columns[None])
+        _refuse_gap_codes(table, columns[None], values)
+        return values[:, None]
     (name, column), *more = columns.items()
     if not more and len(task.others) == 1 and same_class(name or "", task.others[0]):
         notes.add(f"{table.source}: '{column}' scores the negative class, so it is turned round")
         values = table.numbers(column)
         return ((1 if np.nanmax(values) <= 1 else 100) - values)[:, None]
     return np.column_stack([table.numbers(c) for c in of_targets(table, columns, task)])
+
+
+def _refuse_gap_codes(table: Table, column: str, values: Floats) -> None:
+    """Among probabilities, -1, 99 or -999 stands for a missing read."""
+    outside = (values < 0) | (values > 1)
+    if not outside.any() or values[outside.argmax()] not in GAP_CODES:
+        return
+    code = values[outside.argmax()]
+    if (values[outside] == code).all() and (values[~outside] % 1 > 0).sum() > outside.sum():
+        raise InputError(
+            f"row {table.rows[outside.argmax()]}, column '{column}': {code:g} among "
+            "probabilities; if the read is missing, leave the cell empty",
+            table.source,
+        )
+
+
+def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls: Bools) -> None:
+    """Many programs write the probability of whichever class they predict, never under a half."""
+    if calls.all() or not calls.any():
+        return
+    half = 50 if scores.max() > 1 else 0.5
+    if (
+        half <= scores.min() <= scores.max() <= 2 * half
+        and scores[~calls].max() > scores[calls].min()
+    ):
+        score, call = some(output.scores.values()), some(output.calls.values())
+        raise InputError(
+            f"'{score}' is never under {half:g}, so it seems to be the confidence in '{call}': "
+            f"give the positive class's probability, or --score '{score}' if that is what it is",
+            table.source,
+        )
 
 
 def read_answers(table: Table, output: Output, task: Task, notes: Notes, ours: bool) -> Answers:
@@ -90,4 +125,7 @@ def read_answers(table: Table, output: Output, task: Task, notes: Notes, ours: b
             f"row {table.rows[lacking.argmax()]} has a score but no {some(output.calls.values())}"
         )
         raise InputError(f"{where}; fill it in, or remove the column", table.source)
-    return Answers(scores, task.marks(codes), given, yes_no=False)
+    calls = task.marks(codes)
+    if None in output.scores and not output.chosen:
+        _refuse_top_class_scores(table, output, scores[given], calls[given])
+    return Answers(scores, calls, given, yes_no=False)

@@ -55,4 +55,7 @@ def find_case(table: Table, options: Options, taken: Sequence[str], alone: bool)
             return max(choices, key=lambda column: table.frame[column].n_unique())
         if choices:
             return only_choice(choices, "case")
-    return None
+    # Any other id, such as `Case No` or `study_id`, if it alone tells the rows apart.
+    ids = [c for c in table.frame.columns if usual.ID_WORD.search(c) and c not in [*taken, *keys]]
+    ids = [c for c in ids if not table.frame[c].has_nulls() and _are_unique(table, [c, *keys])]
+    return ids[0] if len(ids) == 1 else None

@@ -1,9 +1,11 @@
 """Which column of a table is what. An option names a column in the tables that have it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from otoptic.errors import InputError
+from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.case_ids import find_case
@@ -66,8 +68,42 @@ def _refuse_numbered_readers(table: Table, case: str | None, options: Options) -
             raise InputError(f"'{column}' could be ids or ratings; choose with --reader or --score")
 
 
-def _set(table: Table, options: Options) -> str | None:
-    column = given(table, options.set_column) or next(iter(filled(table, usual.SET)), None)
+def _refuse_merged_sides(table: Table, case: str | None, options: Options) -> None:
+    """A patient's other ear under the same id would count as a second read of the first."""
+    side = table.find(*usual.SIDE)
+    if side and not options.case and varies_within_case(table, side, case):
+        raise InputError(
+            f"rows with one '{case}' differ in '{side}'; if each side is a case, "
+            f"add --case '{case},{side}' --cluster '{case}'"
+        )
+
+
+def _several_models(table: Table) -> str | None:
+    """The column that names each row's model, whose rows must not be pooled."""
+    names = [name for name in usual.MODEL if name != "method"]  # which may be the surgeon's
+    found = (c for c in filled(table, names) if not holds_answers(table, c, ()))
+    return next(
+        (c for c in found if table.frame[c].n_unique() > 1 and filled(table, usual.SCORE)), None
+    )
+
+
+def _holds_splits(table: Table, column: str) -> bool:
+    """Whether a column, whatever its name, tells training or validation rows from others."""
+    held_back = {*usual.TRAINING_SETS, *usual.VALIDATION_SETS}
+    if not (held_back | {"test"}) & set(map(value_key, set(sample(table, column)))):
+        return False
+    found = set(map(value_key, table.frame[column].drop_nulls().unique().head(MAX_SETS)))
+    # `valid` alone may be the opposite of `invalid`.
+    return len(found) > 1 and bool(
+        found & (held_back if "test" in found else {*usual.TRAINING_SETS})
+    )
+
+
+def _set(table: Table, options: Options, taken: Collection[str | None]) -> str | None:
+    by_content = (c for c in table.frame.columns if c not in taken and _holds_splits(table, c))
+    column = given(table, options.set_column) or next(
+        chain(filled(table, usual.SET), by_content), None
+    )
     if column is None:
         # Unlike `set`, these may also be the id of each row's examination.
         most = min(MAX_SETS, table.frame.height // 10)
@@ -113,17 +149,19 @@ def find_layout(
             table, (*usual.MODALITY, *usual.MODEL * bool(reader)), case, "modality"
         )
         reader = reader or _key(table, usual.MODEL, case, "reader")
-    if (reader or modality) and not case:
-        raise InputError(f"rows by '{reader or modality}' need a case column; choose with --case")
+        _refuse_merged_sides(table, case, options)
+    if not case and (column := reader or modality or _several_models(table)):
+        raise InputError(f"rows by '{column}' need a case column; choose with --case")
     cluster = given(table, options.cluster)
     if not (options.cluster or options.no_cluster):
         cluster = next(iter(filled(table, ["group"])), None) if from_run else None
         if not cluster:
             _hint_at_clusters(table, notes, case)
+    sets = _set(table, options, [case, reader, modality, *truth.values()])
     keys = {
         "case": case,
-        "set": _set(table, options),
-        "fold": next(iter(filled(table, ["fold"])), None),
+        "set": sets,
+        "fold": next((c for c in filled(table, usual.FOLD) if c != sets), None),
         "cluster": cluster,
         "reader": reader,
         "modality": modality,

@@ -1,8 +1,9 @@
 """Which columns hold the answers of a model or a reader."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Output:
     name: str | None
     scores: Columns = field(default_factory=dict)
     calls: Columns = field(default_factory=dict)
+    chosen: bool = False
+    """Whether `--score` named it, which settles any doubt about what it holds."""
 
 
 def _holds_calls(table: Table, column: str) -> bool:
@@ -53,13 +56,16 @@ def _class_columns(table: Table, free: Sequence[str], classes: Collection[str]) 
     return dict(found.items()) if fits else {}
 
 
-def _by_prefix(free: Sequence[str], classes: Collection[str]) -> dict[str, Columns]:
-    """Complete families of columns such as `vgg_normal`, `vgg_effusion`, ..."""
+def _by_prefix(
+    free: Sequence[str], classes: Collection[str], suffix: str = "$"
+) -> dict[str, Columns]:
+    """Complete families of columns such as `vgg_normal`, `vgg_effusion`, less any `suffix`."""
     families: dict[str, Columns] = defaultdict(dict)
     for column in free:
+        bare = re.sub(suffix, "", column)
         for name in classes:
-            if column.casefold().endswith(name.casefold()):
-                families[column[: -len(name)].rstrip("_. -:")][name] = column
+            if bare.casefold().endswith(name.casefold()):
+                families[bare[: -len(name)].rstrip("_. -:")][name] = column
     return {prefix: found for prefix, found in families.items() if len(found) == len(classes)}
 
 
@@ -74,24 +80,48 @@ def _label_outputs(free: Sequence[str], labels: Collection[str]) -> list[Output]
     return [Output(None, calls)] * bool(calls) + others
 
 
-def _plain_outputs(
-    table: Table, free: Sequence[str], classes: Collection[str], notes: Notes
-) -> list[Output]:
-    """One curve for each column of answers, or only for those that are named as scores."""
-    candidates = [
+def _with_own_calls(table: Table, outputs: dict[str, Output]) -> list[Output]:
+    """Make `vgg_pred` the decisions of `vgg_prob`, not a rater beside it."""
+
+    words = {column: set(re.split(r"[\W_]+", column.casefold())) for column in outputs}
+    stems = {column: own - {*usual.SCORE, *usual.CALL_WORDS} for column, own in words.items()}
+    named = [
+        c for c, own in words.items() if own & {*usual.CALL_WORDS} and not own & {*usual.SCORE}
+    ]
+    for call in (column for column in named if _holds_calls(table, column)):
+        owners = [c for c in outputs if stems[c] == stems[call] and not _holds_calls(table, c)]
+        if len(owners) == 1 and not outputs[owners[0]].calls:
+            outputs[owners[0]] = replace(outputs[owners[0]], calls={None: call})
+            del outputs[call]
+    return list(outputs.values())
+
+
+def _name_left_out(table: Table, columns: Sequence[str], notes: Notes) -> None:
+    if columns:
+        notes.add(f"{table.source}: not taken as scores: {some(columns)} (--score chooses)")
+
+
+def _candidates(table: Table, free: Sequence[str], classes: Collection[str]) -> list[str]:
+    return [
         column
         for column in free
         if not (is_named(column, usual.NOT_A_SCORE) or usual.ID_WORD.search(column))
         and (is_named(column, usual.SCORE) or holds_answers(table, column, classes))
     ]
+
+
+def _plain_outputs(
+    table: Table, free: Sequence[str], classes: Collection[str], notes: Notes
+) -> list[Output]:
+    """One curve for each column of answers, or only for those that are named as scores."""
+    candidates = _candidates(table, free, classes)
     own = [c for c in candidates if is_named(c, (*usual.SCORE, *usual.CALL))]
     if own:
         words = (usual.SCORE_WORD, usual.READER_WORD, usual.MODEL_WORD)
         kept = [c for c in candidates if c in own or any(word.search(c) for word in words)]
         if all(is_named(c, usual.CALL) and _holds_calls(table, c) for c in own):
             kept = candidates
-        if left := [column for column in candidates if column not in kept]:
-            notes.add(f"{table.source}: not taken as scores: {some(left)} (--score chooses)")
+        _name_left_out(table, [column for column in candidates if column not in kept], notes)
         candidates = kept
     calls = [c for c in candidates if is_named(c, usual.CALL) and _holds_calls(table, c)]
     scores = [c for c in candidates if c not in calls and not usual.READER_WORD.search(c)]
@@ -105,7 +135,7 @@ def _plain_outputs(
         del outputs[calls[0]]
         name = None if scores[0] in own else scores[0]
         outputs[scores[0]] = Output(name, {None: scores[0]}, {None: calls[0]})
-    return list(outputs.values())
+    return _with_own_calls(table, outputs)
 
 
 def _class_outputs(
@@ -118,7 +148,7 @@ def _class_outputs(
         return [Output(None, columns, calls)]
     if len(classes) < 2 or all(name.isdigit() or yes_or_no(name) is not None for name in classes):
         return []
-    families = _by_prefix(free, classes)
+    families = _by_prefix(free, classes, usual.SCORE_SUFFIX)
     alone = len(families) == 1
     return [
         Output(prefix or None, each, calls if alone else {}) for prefix, each in families.items()
@@ -146,11 +176,13 @@ def find_outputs(
         call = table.find(*usual.CALL)
         if len(rest) == 1 and call and is_named(rest[0], set(usual.SCORE) - {"confidence"}):
             calls: Columns = {None: call} if _holds_calls(table, call) else {}
-            return [*whole, Output(rest[0], {None: rest[0]}, calls)]
+            return [*whole, Output(rest[0], {None: rest[0]}, calls, chosen=True)]
         return whole + [Output(column, {None: column}) for column in rest]
     if grouped and (labels or ours):
         return grouped
     if grouped:
         used = {column for each in grouped for column in (each.scores | each.calls).values()}
-        free = [c for c in free if c not in used and usual.READER_WORD.search(c)]
+        left = [c for c in free if c not in used and not usual.READER_WORD.search(c)]
+        _name_left_out(table, _candidates(table, left, classes), notes)
+        free = [c for c in free if c not in used and c not in left]
     return grouped + _plain_outputs(table, free, classes, notes)

@@ -10,6 +10,7 @@ from otoptic.errors import InputError, some
 from otoptic.names import value_key
 from otoptic.stats.arrays import Ints
 from otoptic.stats.reading import vocabulary as usual
+from otoptic.stats.reading.columns import is_named
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
 
@@ -33,11 +34,26 @@ def _set_apart(sheet: Sheet) -> Sheet:
     return _with(sheet, **{"case": numbers} | ids)
 
 
+def _refuse_unnamed_ids(sheet: Sheet, other: Sheet) -> None:
+    """A column with the same distinct values in another order is an id, whatever it is called."""
+    for column in sheet.table.frame.columns:
+        if column not in other.table.frame or is_named(column, usual.SCORE):
+            continue
+        ours, theirs = sheet.table.frame[column], other.table.frame[column]
+        if not ours.equals(theirs) and ours.is_unique().all() and ours.sort().equals(theirs.sort()):
+            raise InputError(
+                f"its '{column}' has the values of {other.table.source} in another order; "
+                f"join on it with --case '{column}'",
+                sheet.table.source,
+            )
+
+
 def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     name = sheet.table.source
     if sheet.facts["truth"].is_null().all():
         raise InputError("no column holds the case or the truth; use --case or --truth", name)
     for other in others:
+        _refuse_unnamed_ids(sheet, other)
         if other.facts["truth"].equals(sheet.facts["truth"]):
             notes.add(
                 f"{name} has no case column: paired by row with {other.table.source}, "

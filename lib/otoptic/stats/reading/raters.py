@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError
+from otoptic.errors import InputError, some
 from otoptic.files import natural_key
 from otoptic.names import value_key
 from otoptic.stats.arrays import Ints, members
@@ -181,6 +181,12 @@ def _rater(
     )
 
 
+def _only_by_its_answers(who: Who, pieces: Sequence[_Piece], options: Options) -> bool:
+    """Whether nothing but its yes and no makes a column a reader: it may be `smoker`."""
+    named = any(usual.READER_WORD.search(name) for name in (who.reader, who.table))
+    return who.role == "reader" and not (named or options.readers or pieces[0].sheet.layout.reader)
+
+
 def gather_raters(
     study: Study,
     parts: Sequence[Part],
@@ -197,6 +203,11 @@ def gather_raters(
         raise InputError(
             f"{len(found):,} curves of {study.truth.size:,} scores are over the limit of "
             f"{MAX_RATERS:,} curves and {MAX_CELLS:,} scores in all; choose some with --score"
+        )
+    if unnamed := [who.reader for who in found if _only_by_its_answers(who, found[who], options)]:
+        notes.add(
+            f"taken as readers, since they give no scores: {some(dict.fromkeys(unnamed))} "
+            "(--readers or --score chooses)"
         )
     names, columns = Counter(who.name for who in found), Counter(who.table for who in found)
     raters = []

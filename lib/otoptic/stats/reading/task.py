@@ -135,6 +135,12 @@ def _meanings(task: Task, cells: Sequence[str], lenient: bool) -> dict[str, int 
 
 def _coded(table: Table, column: str, meanings: dict[str, int | None], expected: str) -> Ints:
     cells = table.frame[column]
+    # Beside another word for no, a dash is as likely to mark a gap.
+    if meanings.get("-") is not None and list(meanings.values()).count(meanings["-"]) > 1:
+        meanings, expected = (
+            meanings | {"-": None},
+            "clear: write no as elsewhere, or leave it empty",
+        )
     if unknown := [cell for cell, meaning in meanings.items() if meaning is None]:
         first = cells.is_in(unknown).arg_true()[0]
         where = f"row {table.rows[first]}, column '{column}'"
