@@ -1,5 +1,6 @@
 """oto-stitch: composite pictures of the eardrum."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,7 @@ def oto_stitch(
 ) -> None:
     """Blend each clip's frames into composites that show more than any one frame does."""
     edges = None if bins is None else parse_bins(bins)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to frames and clips
     from otoptic.otoscopy import stitch
 
     for record in track(stitch(inputs or ["-"], output, edges, transforms, fail), "composites"):
