@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from otoptic.report import plot_confusion, plot_roc
+from otoptic.report import matrix_plots, plot_confusion, plot_roc, roc_plots
 from otoptic.report.matrix_plots import confusion_figure, matrices
 from otoptic.report.results import sets_of
 from otoptic.report.roc_plots import roc_figure
@@ -56,3 +56,16 @@ def test_files_are_the_same_each_time_and_a_dollar_is_text(tmp_path, suffix, mag
     first, second = (plot_roc(result, tmp_path / f"{n}.{suffix}").read_bytes() for n in "ab")
     assert first.startswith(magic) and first == second
     assert plot_confusion(result, tmp_path / f"c.{suffix}").read_bytes().startswith(magic)
+
+
+def test_what_does_not_fit_is_said_on_the_figure_and_in_the_log(monkeypatch, caplog):
+    for module, limit in ((roc_plots, "PANELS"), (roc_plots, "LEGEND"), (matrix_plots, "MATRICES")):
+        monkeypatch.setattr(module, f"MAX_{limit}", 2)
+    columns = two_models()
+    parts = sets_of(compare(columns | {"c": columns["a"], "set": np.tile(["x", "y", "z"], 40)}))
+    with roc_figure(parts) as figure:
+        assert len(figure.axes) == 2 and "first 2 of 3 panels" in figure.get_suptitle()
+        assert figure.axes[0].get_legend().get_texts()[1].get_text() == "and 2 more curves"
+    with confusion_figure(matrices(parts)) as figure:
+        assert len(figure.axes) == 2 and "first 2 of 9 matrices" in figure.get_suptitle()
+    assert all(text in caplog.text for text in ("3 panels", "1 of its 3 curves", "9 matrices"))

@@ -9,8 +9,8 @@ import numpy as np
 
 from otoptic.report.figures import new_figure
 from otoptic.report.grids import Row, fixed
+from otoptic.report.plot_text import LETTER_IN, say_if_cut, short
 from otoptic.report.results import SetResult
-from otoptic.report.roc_plots import LETTER_IN, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,7 +64,7 @@ def matrices(parts: Sequence[SetResult]) -> list[tuple[str, Row]]:
         context = f", {short(part.name)}" if part.name and len(parts) > 1 else ""
         rows = [row for row in part["confusion"] if row["name"] in models or not models]
         found += [(short(row["name"]) + context, row) for row in rows]
-    return found[:MAX_MATRICES]
+    return found
 
 
 def label_matrices(part: SetResult) -> list[tuple[str, Row]]:
@@ -76,12 +76,13 @@ def label_matrices(part: SetResult) -> list[tuple[str, Row]]:
         )
         for row in part["operating_points"]
         if part.task == "multilabel" and "tp" in row
-    ][:MAX_MATRICES]
+    ]
 
 
 @contextmanager
-def confusion_figure(titled: Sequence[tuple[str, Row]]) -> Iterator["Figure"]:
+def confusion_figure(every: Sequence[tuple[str, Row]]) -> Iterator["Figure"]:
     """Counts, shaded by their share of the true class."""
+    titled = every[:MAX_MATRICES]
     classes = max((row["classes"] for _, row in titled), key=len)
     margin_in = LETTER_IN * max(len(short(name)) for name in classes)
     side_in = max(1.5, min(len(classes) * CELL_IN * (1.2 if len(classes) <= 4 else 0.85), 8))
@@ -91,6 +92,7 @@ def confusion_figure(titled: Sequence[tuple[str, Row]]) -> Iterator["Figure"]:
     with new_figure(width_in * columns, height_in * rows) as figure:
         for position, (title, found) in enumerate(titled, 1):
             _draw_confusion(figure.add_subplot(rows, columns, position), found, title)
+        say_if_cut(figure, "matrices", len(every), MAX_MATRICES)
         yield figure
 
 
