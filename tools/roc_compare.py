@@ -1,5 +1,6 @@
 """roc-compare: ROC curves, their comparison, and the statistics of a diagnostic study."""
 
+import shutil
 import sys
 from dataclasses import fields
 from enum import StrEnum
@@ -150,7 +151,11 @@ def _print(result: Result, output_format: Format) -> None:
         emit(result)
         return
     texts = {"table": reports.to_text, "markdown": reports.to_markdown, "csv": reports.to_csv_text}
-    write(texts[output_format](result).encode(errors="replace"))
+    if output_format is Format.table and sys.stdout.isatty():
+        text = reports.to_text(result, shutil.get_terminal_size().columns)
+    else:
+        text = texts[output_format](result)
+    write(text.encode(errors="replace"))
 
 
 main = Command(

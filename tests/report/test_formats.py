@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 from markdown_it import MarkdownIt
 from pytest import approx
@@ -23,6 +24,13 @@ def test_text_shows_the_figures_rounded_and_marks_a_flattered_threshold():
     assert f"{result['comparisons'][0]['p']:.4f}" in text
     assert "* Threshold chosen on the data it is scored on" in text
     assert max(map(len, text.splitlines())) <= 110
+
+
+def test_text_fits_a_narrow_terminal_and_loses_no_figure():
+    result = compare(("a", predictions()), ("b", predictions(seed=1)))
+    narrow, wide = to_text(result, 80), to_text(result, 500)
+    assert max(map(len, narrow.splitlines()[1:])) <= 80 < max(map(len, wide.splitlines()[1:]))
+    assert sorted(re.findall(r"\d+\.\d+", narrow)) == sorted(re.findall(r"\d+\.\d+", wide))
 
 
 def test_text_sends_no_control_character_to_the_terminal():

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from rich.cells import cell_len
@@ -11,7 +13,7 @@ from otoptic.report.grids import Cell, Grid
 from otoptic.report.results import Result, SetResult, section_title, sections_of, sets_of
 from otoptic.tables import to_csv
 
-TEXT_WIDTH = 110  # a wider table puts its intervals on a line of their own
+TEXT_WIDTH = 110
 _NOT_TABLES = ("shapes", "pictures", "notes", "remarks")
 
 
@@ -63,16 +65,36 @@ def _aligned(grid: Grid, lines: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(padded, line, widths, left)).rstrip() for line in table]
 
 
-def _text_table(grid: Grid) -> str:
-    lines = _aligned(grid, [list(map(_inline, row)) for row in grid.rows])
-    if len(lines[1]) > TEXT_WIDTH:
-        halves = [half for row in grid.rows for half in zip(*row, strict=True) if any(half)]
-        lines = _aligned(grid, halves)
-    return "\n".join(filter(None, [_printable(grid.title), *lines, grid.footnote]))
+def _columns(grid: Grid, kept: Sequence[int]) -> Grid:
+    rows = [[row[at] for at in kept] for row in grid.rows]
+    return replace(grid, columns=[grid.columns[at] for at in kept], rows=rows)
 
 
-def to_text(result: Result) -> str:
-    blocks = _blocks(result, lambda text: f"== {_printable(text)} ==", _printable, _text_table)
+def _fitted(grid: Grid, width: int) -> list[str]:
+    """A wide table puts its intervals on a line of their own, and then its right half below."""
+    halves = [half for row in grid.rows for half in zip(*row, strict=True) if any(half)]
+    for cells in ([list(map(_inline, row)) for row in grid.rows], halves):
+        if len((lines := _aligned(grid, cells))[1]) <= width:
+            return lines
+    names = range(len(list(takewhile(lambda column: column.words, grid.columns))))
+    figures = range(len(names), len(grid.columns))
+    # Nothing is gained if the names, which each half repeats, leave room for no figure.
+    if (
+        len(figures) < 2
+        or sum(len(rule) + 2 for rule in lines[1].split()[: len(names) + 1]) > width
+    ):
+        return lines
+    middle = (len(figures) + 1) // 2
+    left, right = (_columns(grid, [*names, *part]) for part in (figures[:middle], figures[middle:]))
+    return [*_fitted(left, width), "", *_fitted(right, width)]
+
+
+def to_text(result: Result, width: int = TEXT_WIDTH) -> str:
+    def table(grid: Grid) -> str:
+        footnote = [grid.footnote] if grid.footnote else []
+        return "\n".join([_printable(grid.title), *_fitted(grid, width), *footnote])
+
+    blocks = _blocks(result, lambda text: f"== {_printable(text)} ==", _printable, table)
     return "\n\n".join(blocks) + "\n"
 
 
