@@ -190,9 +190,13 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
             raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
         unit_mm = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
         affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
-    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
-        raise InputError("the header's geometry is damaged", path)
+    check_affine(affine, path)
     return image, affine
+
+
+def check_affine(affine: np.ndarray, path: Source) -> None:
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-12:
+        raise InputError("the header's geometry is damaged", path)
 
 
 def nifti_slabs(image: Any, path: Source) -> Iterator[np.ndarray]:

@@ -4,11 +4,13 @@ import copy
 import gzip
 import logging
 import shutil
+import tracemalloc
 import zipfile
 from dataclasses import replace
 
 import imagecodecs
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
@@ -150,7 +152,7 @@ def test_the_public_encodings_of_one_slice(data):
             hu = frame_reader(frame.encoding, frame.stack.shape)(frame)
             error = np.abs(hu - reference[0].clip(-1024))
             lossless += not error.any()
-            assert error.mean() < 25, member.name
+            assert error.mean() < 25, member.path
     assert (lossless, len(members)) == (10, 16)  # the original, and its nine lossless copies
 
 
@@ -330,3 +332,26 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(slices, tmp_path, n
         except InputError:
             refused += 1
     assert refused >= 24
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES[-3:], ids=lambda syntax: syntax.keyword)
+def test_a_compressed_picture_larger_than_its_header_says_is_not_decoded(slices, tmp_path, syntax):
+    slices[0].set_pixel_data(np.zeros((2000, 2000), np.uint16), "MONOCHROME2", 16)
+    (large,) = changed([encode(slices[0], syntax)], Rows=12, Columns=16)
+    with exports.open_export(save([large], tmp_path)) as (member,):
+        (frame,) = read_frames(member)
+    tracemalloc.start()
+    with pytest.raises((ValueError, TypeError)):
+        frame_reader(frame.encoding, frame.stack.shape)(frame)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 2000 * 2000
+
+
+@pytest.mark.parametrize("encoding", ["raw", "ascii", "gzip", "bzip2"])
+@pytest.mark.parametrize("dtype", [">i2", "<f4"])
+def test_nrrd_in_each_encoding(tmp_path, encoding, dtype):
+    geometry = {"space directions": np.diag([0.7, 0.5, 1]), "space origin": ORIGINS[0]}
+    header = geometry | {"space": "LPS", "encoding": encoding}
+    nrrd.write(str(tmp_path / "a.nrrd"), HU.T.astype(dtype), header)
+    assert_same(ct.read_scan(tmp_path / "a.nrrd"))

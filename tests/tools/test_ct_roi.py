@@ -5,6 +5,7 @@ import pty
 import resource
 import signal
 import subprocess
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -171,7 +172,48 @@ def test_a_header_that_claims_too_much_is_refused_in_little_memory(scan, tmp_pat
         dataset.Rows = dataset.Columns = 65535
         dataset.save_as(tmp_path / file.name)
 
+    assert "over the limit" in refusal_in_little_memory(tmp_path)
+
+
+def refusal_in_little_memory(path):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 
-    assert "over the limit" in run("ct-roi", tmp_path, preexec_fn=cap, timeout=60, status=1).stderr
+    return run("ct-roi", path, preexec_fn=cap, timeout=60, status=1).stderr
+
+
+def test_a_deflated_slice_that_inflates_to_gigabytes_is_refused(scan, tmp_path):
+    dataset = pydicom.dcmread(next(scan.iterdir()))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    dataset.save_as(path := tmp_path / "slice", enforce_file_format=True)
+    content = path.read_bytes()
+    start = 144 + int.from_bytes(content[140:144], "little")
+    packer = zlib.compressobj(wbits=-15)
+    head, zeros = (
+        packer.compress(part) + packer.flush(zlib.Z_FULL_FLUSH)
+        for part in (zlib.decompress(content[start:], -15), bytes(2**24))
+    )
+    path.write_bytes(content[:start] + head + zeros * 256 + packer.flush())
+    assert "over the limit of 32 MiB besides its pixels" in refusal_in_little_memory(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"), [("8 8 8", "more voxels than"), ("1024 1024 2048", "do not fit in memory")]
+)
+def test_an_nrrd_that_inflates_to_gigabytes_is_refused(tmp_path, sizes, cause):
+    header = (
+        f"NRRD0004\ntype: short\ndimension: 3\nsizes: {sizes}\nendian: little\nencoding: gzip\n"
+        "space: LPS\nspace directions: (1,0,0) (0,1,0) (0,0,1)\n\n"
+    )
+    (tmp_path / "a.nrrd").write_bytes(header.encode() + gzip.compress(bytes(2**24)) * 256)
+    assert cause in refusal_in_little_memory(tmp_path / "a.nrrd")
+
+
+def test_a_read_only_folder_stops_the_batch_with_one_line(scan, right_only, tmp_path):
+    (tmp_path / "ears").mkdir(mode=0o555)
+    # Root writes anywhere unless it gives up the capability.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    command = [*as_user, *command_line("ct-roi", scan, right_only, "-o", tmp_path / "ears")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, files_in(tmp_path)) == (1, "", [])
+    assert done.stderr.count("\n") == 1 and done.stderr.endswith(".npy: Permission denied\n")

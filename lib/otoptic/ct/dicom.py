@@ -9,7 +9,7 @@ import numpy as np
 from otoptic.ct.dicom_headers import Encoding, Frame, read_frames
 from otoptic.ct.dicom_pixels import frame_reader
 from otoptic.ct.exports import Member
-from otoptic.ct.scan import Scan, check_voxels, standardised
+from otoptic.ct.scan import Scan, check_voxels, empty_hu, standardised
 from otoptic.ct.series import Series, group_series
 from otoptic.ct.volume_files import SUFFIXES
 from otoptic.errors import InputError, Source, some
@@ -23,10 +23,10 @@ def find_series(members: Sequence[Member], source: Source) -> list[Series]:
     for member in members:
         try:
             frames += read_frames(member)
-        except PermissionError:
+        except (InputError, PermissionError):
             raise
         except Exception:  # pydicom meets damage with errors of any class, which may quote a name
-            damaged.append(member.name)
+            damaged.append(member.path.name)
     if not frames:
         raise InputError(f"no DICOM images ({_why_none(members, damaged)})")
     _report(damaged, source)
@@ -36,7 +36,8 @@ def find_series(members: Sequence[Member], source: Source) -> list[Series]:
 def _why_none(members: Sequence[Member], damaged: Sequence[str]) -> str:
     if damaged:
         return f"damaged: {some(damaged)}"
-    if scans := [m.name for m in members if m.name.lower().endswith((".zip", *SUFFIXES))]:
+    names = (member.path.name for member in members)
+    if scans := [name for name in names if name.lower().endswith((".zip", *SUFFIXES))]:
         return f"name the scans inside it one by one: {some(scans, 3)}"
     return "a scan is a DICOM folder or zip, or a NIfTI or NRRD file"
 
@@ -44,15 +45,14 @@ def _why_none(members: Sequence[Member], damaged: Sequence[str]) -> str:
 def load_series(series: Series, source: Source, threads: int | None = None) -> Scan:
     """Decode a series. A slice that cannot be read is left out, like one that is missing."""
     places = series.places
-    check_voxels((len(places), *series.stack.shape))
-    hu = np.empty((len(places), *series.stack.shape), np.int16)
+    hu = empty_hu((len(places), *series.stack.shape))
     read: dict[int, Frame] = {}
     damaged = []
     for copy in range(max(map(len, places))):
         wanted = {k: at[copy] for k, at in enumerate(places) if k not in read and copy < len(at)}
         failed = _decode(wanted, hu, threads)
         read |= {k: frame for k, frame in wanted.items() if k not in failed}
-        damaged += [wanted[k].encoding.member.name for k in sorted(failed)]
+        damaged += [wanted[k].encoding.member.path.name for k in sorted(failed)]
     if len(read) < max(2, len(places) / 2):
         raise InputError(f"the pixels are damaged in {some(dict.fromkeys(damaged))}")
     _report(list(dict.fromkeys(damaged)), source)
@@ -73,6 +73,7 @@ def _decode(frames: dict[int, Frame], hu: np.ndarray, threads: int | None) -> se
     by_file: dict[Encoding, list[int]] = defaultdict(list)
     for k, frame in frames.items():
         by_file[frame.encoding].append(k)
+    check_voxels((sum(encoding.frames for encoding in by_file), *hu.shape[1:]))
 
     def decode_file(encoding: Encoding) -> list[int]:
         remaining = by_file[encoding]
@@ -81,10 +82,12 @@ def _decode(frames: dict[int, Frame], hu: np.ndarray, threads: int | None) -> se
             while remaining:
                 hu[remaining[-1]] = reader(frames[remaining[-1]])
                 remaining.pop()
-        except (InputError, MemoryError):
+        except InputError:
             raise
+        except MemoryError:
+            raise InputError(f"no memory is left to decode {encoding.member.path.name}") from None
         except Exception:  # each codec has errors of its own
-            log.debug("%s cannot be decoded", encoding.member.name, exc_info=True)
+            log.debug("%s cannot be decoded", encoding.member.path.name, exc_info=True)
         return remaining
 
     return {k for failed in ordered_map(decode_file, by_file, threads) for k in failed}

@@ -8,6 +8,7 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from otoptic.ct.dicom_files import most_bytes, read_header
 from otoptic.ct.exports import Member
 
 _VISIT = ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")
@@ -37,7 +38,8 @@ class Encoding:
     """How one file stores its pixels."""
 
     member: Member
-    offset: int  # where the header ends
+    offset: int  # where the header ends, or else the deflated part begins
+    most_bytes: int
     syntax: uid.UID
     implicit_vr: bool
     frames: int
@@ -78,18 +80,9 @@ class Frame:
 
 def read_frames(member: Member) -> list[Frame]:
     """The frames of an image; none for any other file. A damaged header raises any error."""
-    with member.open() as file:
-        start = file.read(132)
-        # Old scanners write no preamble, and begin with the first group of tags.
-        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
-            return []
-        file.seek(0)
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=_TAGS)
-        offset = file.tell()
-    if "Rows" not in header:
-        if "Image Storage" in header.file_meta.get("MediaStorageSOPClassUID", uid.UID("")).name:
-            raise ValueError("the header is cut short")
+    if not (found := read_header(member, _TAGS)):
         return []
+    header, offset = found
     encoding = _encoding(header, member, offset)
     if "PerFrameFunctionalGroupsSequence" not in header:
         return [_frame(header, header, encoding, 0)]
@@ -108,7 +101,7 @@ def _flattened(header: Dataset, *groups: Dataset) -> Dataset:
     return flat
 
 
-def _encoding(header: pydicom.FileDataset, member: Member, offset: int) -> Encoding:
+def _encoding(header: Dataset, member: Member, offset: int) -> Encoding:
     implicit_vr = bool(header.original_encoding[0])
     plain = uid.ImplicitVRLittleEndian if implicit_vr else uid.ExplicitVRLittleEndian
     bits, signed = int(header.BitsAllocated), bool(header.PixelRepresentation)
@@ -118,6 +111,7 @@ def _encoding(header: pydicom.FileDataset, member: Member, offset: int) -> Encod
     return Encoding(
         member=member,
         offset=offset,
+        most_bytes=most_bytes(header),
         syntax=header.file_meta.get("TransferSyntaxUID", plain),
         implicit_vr=implicit_vr,
         frames=int(header.get("NumberOfFrames") or 1),

@@ -18,7 +18,8 @@ MAX_ZIP_BYTES = 16 * 2**30
 
 @dataclass(frozen=True)
 class Member:
-    name: str
+    path: Path  # messages give only its name: a folder inside a zip may be named after the patient
+    size_bytes: int
     open: Callable[[], Any]  # gives a binary file that can seek
 
 
@@ -35,7 +36,7 @@ def open_export(path: Path) -> Iterator[list[Member]]:
     # A DICOMDIR is often out of date, or names its files in another case: look at the files.
     root = path.parent if path.name.upper() == "DICOMDIR" else path
     files = [file for file in visible_files(root) if file.is_file()] if root.is_dir() else [root]
-    yield _within_limit([Member(file.name, partial(file.open, "rb")) for file in files])
+    yield _within_limit([Member(f, f.stat().st_size, partial(f.open, "rb")) for f in files])
 
 
 def _zip_members(archive: zipfile.ZipFile) -> list[Member]:
@@ -49,7 +50,7 @@ def _zip_members(archive: zipfile.ZipFile) -> list[Member]:
         raise InputError("the zip has a password; unpack it first")
     if sum(entry.file_size for entry in entries) > MAX_ZIP_BYTES:
         raise InputError(f"the zip expands to over the limit of {MAX_ZIP_BYTES >> 30} GiB")
-    return [Member(Path(entry.filename).name, partial(archive.open, entry)) for entry in entries]
+    return [Member(Path(e.filename), e.file_size, partial(archive.open, e)) for e in entries]
 
 
 def _within_limit(members: list[Member]) -> list[Member]:

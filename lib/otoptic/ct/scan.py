@@ -76,6 +76,15 @@ def check_voxels(shape: tuple[int, ...]) -> None:
         raise InputError(f"{size} voxels is over the limit of {MAX_VOXELS:,} for a scan")
 
 
+def empty_hu(shape: tuple[int, ...]) -> np.ndarray:
+    """Room for a scan's voxels, taken before any of them is decoded."""
+    check_voxels(shape)
+    try:
+        return np.empty(shape, np.int16)
+    except MemoryError:
+        raise InputError(f"{math.prod(shape):,} voxels do not fit in memory") from None
+
+
 def to_hu(stored: np.ndarray) -> np.ndarray:
     """Round to int16. What lies below air, or is not a number, becomes air."""
     if stored.dtype.kind == "f":
