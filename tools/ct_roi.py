@@ -84,7 +84,7 @@ def ct_roi(
     if list_only:
         for record in gather(scans or [], "scan", fail):
             with reporting(record["case"], fail):
-                for found in ct.list_series(scan_of(record)):
+                for found in ct.list_series(scan_of(record), fail):
                     emit(record | found)
         return
     if preview and not output:
@@ -127,7 +127,7 @@ def _to_stdout(scans: list[str], settings: "Settings", suffix: str) -> None:
         raise UsageError("several scans need -o DIR")
     if suffix != ".npy" and len(settings.sides(record)) > 1:
         raise UsageError("a NIfTI file holds one ear: add --side, or -o DIR")
-    ears = ct.cut_regions(record, settings)
+    ears = ct.cut_regions(record, settings, fail)
     if suffix == ".npy" and settings.box != ct.Box(settings.box.size):
         log.warning("a bare array does not record its spacing or mirroring; -o DIR does")
     voxels = np.stack([ear for ear, _ in ears]) if len(ears) > 1 else ears[0][0]

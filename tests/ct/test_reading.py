@@ -137,7 +137,7 @@ def test_each_encoding_decodes_and_a_damaged_slice_spares_the_others(slices, tmp
     for content in damaged_copies(victim.read_bytes(), 12):
         victim.write_bytes(content)
         try:
-            scan = ct.read_scan(folder)
+            scan = ct.read_scan(folder, on_error=lambda error: None)
         except InputError:
             continue
         assert all(any(np.array_equal(a, b) for b in scan.hu) for a in HU[1:])
@@ -262,13 +262,16 @@ def test_what_cannot_be_read_truly_is_refused_with_the_cause(slices, tmp_path, t
         ct.read_scan(save(changed(slices, **tags), tmp_path))
 
 
-def test_a_cut_file_is_named_and_its_copy_takes_its_place(slices, tmp_path, caplog):
+def test_a_cut_file_is_named_and_its_copy_takes_its_place(slices, tmp_path):
     victim = save(slices, tmp_path / "a") / "IM0"
     victim.write_bytes(victim.read_bytes()[:-50])
-    assert np.array_equal(ct.read_scan(tmp_path).hu, HU[1:])
-    assert "left out as damaged: IM0" in caplog.text
+    with pytest.raises(InputError, match="cannot be used: IM0"):
+        ct.read_scan(tmp_path)
+    errors = []
+    assert np.array_equal(ct.read_scan(tmp_path, on_error=errors.append).hu, HU[1:])
     save(slices[:1], tmp_path / "b")
-    assert_same(ct.read_scan(tmp_path))
+    assert_same(ct.read_scan(tmp_path, on_error=errors.append))
+    assert len(errors) == 2
 
 
 def test_archive_and_folder_limits(slices, tmp_path, monkeypatch):

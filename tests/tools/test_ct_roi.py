@@ -3,6 +3,7 @@ import io
 import os
 import pty
 import resource
+import shutil
 import signal
 import subprocess
 import zlib
@@ -217,3 +218,12 @@ def test_a_read_only_folder_stops_the_batch_with_one_line(scan, right_only, tmp_
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout, files_in(tmp_path)) == (1, "", [])
     assert done.stderr.count("\n") == 1 and done.stderr.endswith(".npy: Permission denied\n")
+
+
+@pytest.mark.parametrize(("kept_bytes", "options"), [(400, []), (5000, ["-o", "ears"])])
+def test_a_damaged_slice_gives_the_ears_and_status_1(scan, tmp_path, kept_bytes, options):
+    victim = min(shutil.copytree(scan, tmp_path / "scan").iterdir())
+    victim.write_bytes(victim.read_bytes()[:kept_bytes])
+    result = run("ct-roi", "scan", *options, cwd=tmp_path, status=1)
+    assert f"damaged files cannot be used: {victim.name}" in result.stderr
+    assert len(result.records if options else np.load(io.BytesIO(result.stdout))) == 2

@@ -97,7 +97,8 @@ def _process_scan(
     if not by_side:
         return done
     with reporting(scan, done.errors.append):
-        for located in locate_ears(rows[0], list(by_side), settings, locate, threads):
+        found = locate_ears(rows[0], list(by_side), settings, locate, done.errors.append, threads)
+        for located in found:
             for side in located.wanted:
                 for row in by_side[side]:
                     voxels, record = cut(located, side, row, settings.box)

@@ -12,13 +12,13 @@ from otoptic.ct.exports import Member
 from otoptic.ct.scan import Scan, check_voxels, empty_hu, standardised
 from otoptic.ct.series import Series, group_series
 from otoptic.ct.volume_files import SUFFIXES
-from otoptic.errors import InputError, Source, some
+from otoptic.errors import InputError, OnError, Source, some
 from otoptic.parallel import ordered_map
 
 log = logging.getLogger(__name__)
 
 
-def find_series(members: Sequence[Member], source: Source) -> list[Series]:
+def find_series(members: Sequence[Member], source: Source, on_error: OnError) -> list[Series]:
     frames, damaged = [], []
     for member in members:
         try:
@@ -29,7 +29,7 @@ def find_series(members: Sequence[Member], source: Source) -> list[Series]:
             damaged.append(member.path.name)
     if not frames:
         raise InputError(f"no DICOM images ({_why_none(members, damaged)})")
-    _report(damaged, source)
+    _report(damaged, source, on_error)
     return group_series(frames)
 
 
@@ -42,8 +42,10 @@ def _why_none(members: Sequence[Member], damaged: Sequence[str]) -> str:
     return "a scan is a DICOM folder or zip, or a NIfTI or NRRD file"
 
 
-def load_series(series: Series, source: Source, threads: int | None = None) -> Scan:
-    """Decode a series. A slice that cannot be read is left out, like one that is missing."""
+def load_series(
+    series: Series, source: Source, on_error: OnError, threads: int | None = None
+) -> Scan:
+    """Decode a series. A slice that cannot be read goes to `on_error`, and is left out."""
     places = series.places
     hu = empty_hu((len(places), *series.stack.shape))
     read: dict[int, Frame] = {}
@@ -55,7 +57,7 @@ def load_series(series: Series, source: Source, threads: int | None = None) -> S
         damaged += [wanted[k].encoding.member.path.name for k in sorted(failed)]
     if len(read) < max(2, len(places) / 2):
         raise InputError(f"the pixels are damaged in {some(dict.fromkeys(damaged))}")
-    _report(list(dict.fromkeys(damaged)), source)
+    _report(list(dict.fromkeys(damaged)), source, on_error)
     kept = sorted(read)
     for target, k in enumerate(kept):
         if target != k:
@@ -93,6 +95,6 @@ def _decode(frames: dict[int, Frame], hu: np.ndarray, threads: int | None) -> se
     return {k for failed in ordered_map(decode_file, by_file, threads) for k in failed}
 
 
-def _report(damaged: Sequence[str], source: Source) -> None:
+def _report(damaged: Sequence[str], source: Source, on_error: OnError) -> None:
     if damaged:
-        log.warning("%s: left out as damaged: %s", source, some(damaged))
+        on_error(InputError(f"damaged files cannot be used: {some(damaged)}", source))

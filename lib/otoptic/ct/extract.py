@@ -14,7 +14,7 @@ from otoptic.ct.ears import Ear
 from otoptic.ct.landmarks import read_landmarks
 from otoptic.ct.reading import read_scans
 from otoptic.ct.scan import Scan
-from otoptic.errors import InputError, Source, UsageError, reporting
+from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
 from otoptic.inputs import gather
 from otoptic.names import find_name
 from otoptic.records import Record
@@ -89,12 +89,13 @@ def locate_ears(
     sides: Sequence[str],
     settings: Settings,
     locate: Locate,
+    on_error: OnError,
     threads: int | None = None,
 ) -> Iterator[Located]:
     """Try a scan's best series until all the sides are found. A side that is not is an error."""
     missing, seen = list(sides), set()
     series = settings.series or record.get("series")
-    with closing(read_scans(record["scan"], series, threads)) as scans:
+    with closing(read_scans(record["scan"], series, on_error, threads)) as scans:
         for name, scan in scans:
             ears = locate(scan, record)
             seen |= set(ears)
@@ -145,9 +146,12 @@ def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarr
 
 
 def cut_regions(
-    scan: Source | Record, settings: Settings | None = None
+    scan: Source | Record, settings: Settings | None = None, on_error: OnError = raise_error
 ) -> list[tuple[np.ndarray, Record]]:
-    """Each wanted ear's int16 voxels and record, the right one first. A missing ear is an error."""
+    """Each wanted ear's int16 voxels and record, the right one first.
+
+    A missing ear raises an error. Damaged slices go to `on_error`, as in `read_scan`.
+    """
     settings = settings or Settings()
     record, *more = islice(gather([scan], "scan"), 2)
     if more:
@@ -158,7 +162,7 @@ def cut_regions(
             raise InputError(f"the record is not of the {settings.side} ear")
         regions = {
             side: cut(located, side, record, settings.box)
-            for located in locate_ears(record, sides, settings, locate)
+            for located in locate_ears(record, sides, settings, locate, on_error)
             for side in located.wanted
         }
     return [regions[side] for side in sides]

@@ -8,24 +8,27 @@ from pathlib import Path
 from otoptic.ct.exports import open_export
 from otoptic.ct.scan import Scan
 from otoptic.ct.volume_files import is_volume_file, read_volume_file
-from otoptic.errors import InputError, Source, reporting
+from otoptic.errors import InputError, OnError, Source, raise_error, reporting
 from otoptic.records import Record
 
 log = logging.getLogger(__name__)
 
 
-def read_scan(path: Source, series: str | int | None = None) -> Scan:
+def read_scan(
+    path: Source, series: str | int | None = None, on_error: OnError = raise_error
+) -> Scan:
     """Read a DICOM folder, DICOMDIR, zip or multi-frame file, or a NIfTI or NRRD file.
 
     Of several series, the thinnest original axial one is taken unless `series` names another.
+    Damaged DICOM files go to `on_error`; if it returns, the scan is read without them.
     """
-    with reporting(path), closing(read_scans(path, series)) as scans:
+    with reporting(path), closing(read_scans(path, series, on_error)) as scans:
         _, scan = next(scans)
     return scan
 
 
 def read_scans(
-    path: Source, series: str | int | None = None, threads: int | None = None
+    path: Source, series: str | int | None, on_error: OnError, threads: int | None = None
 ) -> Generator[tuple[str | None, Scan], None, None]:
     """The best series and its name; then, only if asked for, others that are as good."""
     if is_volume_file(Path(path)):
@@ -35,14 +38,14 @@ def read_scans(
     from otoptic.ct.series import choose
 
     with open_export(Path(path)) as members:
-        found = find_series(members, path)
+        found = find_series(members, path, on_error)
         for chosen in choose(found, None if series is None else str(series)):
             if len(found) > 1:
                 log.info("%s: using %s, one of %d (see --list)", path, chosen, len(found))
-            yield chosen.name, _in_hounsfield_units(load_series(chosen, path, threads))
+            yield chosen.name, _in_hounsfield_units(load_series(chosen, path, on_error, threads))
 
 
-def list_series(path: Source) -> list[Record]:
+def list_series(path: Source, on_error: OnError = raise_error) -> list[Record]:
     """What an export holds. `chosen` marks the series that is read by default."""
     with reporting(path):
         if is_volume_file(Path(path)):
@@ -52,7 +55,7 @@ def list_series(path: Source) -> list[Record]:
         from otoptic.ct.series import choose
 
         with open_export(Path(path)) as members:
-            found = find_series(members, path)
+            found = find_series(members, path, on_error)
     try:
         default = choose(found)[0]
     except InputError:
