@@ -224,3 +224,14 @@ def test_a_cohorts_labels_survive(tmp_path):
         ("scans/p002:right", "p002", "otitis"),
         ("scans/p002:left", "p002", "cholesteatoma"),
     ]
+
+
+def test_two_patients_in_one_export_get_cases_and_files_of_their_own(head, tmp_path):
+    for patient in "ab":
+        write_dicom(head.scan, tmp_path / "export" / patient, patient)
+    rows = [{"scan": tmp_path / "export", "case": "e", "series": name} for name in ("2", "2.2")]
+    outputs, settings = ct.Outputs(tmp_path / "ears"), ct.Settings("left", center_mm=(40, 0, 0))
+    records = list(ct.save_regions(rows, outputs, settings))
+    assert [record["case"] for record in records] == ["e:visit1:left", "e:visit2:left"]
+    assert len(list(outputs.folder.glob("*.npy"))) == 2
+    assert list(ct.save_regions(records, outputs, settings)) == records

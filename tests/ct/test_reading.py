@@ -233,13 +233,27 @@ def test_of_equals_the_bone_kernel_is_chosen(slices, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "other", [{"PatientID": "x"}, {"PatientName": "x"}, {"StudyDate": "20100101"}]
+    "other",
+    [
+        {"PatientID": "x"},
+        {"PatientName": "x"},
+        {"StudyDate": "20100101"},
+        {"StudyInstanceUID": "1.2.3"},  # anonymised under one name
+    ],
 )
 def test_two_patients_or_visits_are_never_mixed(slices, tmp_path, other):
     save([*slices, *changed(slices[:12], **other)], tmp_path)
     with pytest.raises(InputError, match="2 patients or visits"):
         ct.read_scan(tmp_path)
     assert_same(ct.read_scan(tmp_path, series=2))
+
+
+def test_with_every_identifier_removed_folders_tell_patients_apart(slices, tmp_path):
+    bare = changed(slices, StudyInstanceUID=None, SeriesInstanceUID=None, PatientID=None)
+    assert_same(ct.read_scan(save(bare, tmp_path / "a")))
+    save(bare, tmp_path / "b")
+    with pytest.raises(InputError, match="2 patients or visits"):
+        ct.read_scan(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -126,8 +126,8 @@ def _frame(header: Dataset, tags: Dataset, encoding: Encoding, index: int) -> Fr
     directions = _numbers(tags, "ImageOrientationPatient", 6)
     pixel_mm = _numbers(tags, "PixelSpacing", 2)
     visit = [str(header.get(name) or "") for name in _VISIT]
-    if not any(visit):  # anonymised so thoroughly that only the study tells people apart
-        visit.append(str(header.get("StudyInstanceUID")))
+    # Anonymisers give everyone the same name and date. Then the study, or the folder, must tell.
+    visit.append(str(header.get("StudyInstanceUID") or encoding.member.path.parent))
     stack = Stack(
         visit=tuple(visit),
         series_uid=str(header.get("SeriesInstanceUID")),

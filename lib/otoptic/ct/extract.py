@@ -74,6 +74,7 @@ class Settings:
 class Located:
     scan: Scan
     series: str | None
+    visit: int | None
     ears: dict[str, Ear]  # all that the scan shows
     wanted: list[str]  # the sides to take from it
 
@@ -96,11 +97,11 @@ def locate_ears(
     missing, seen = list(sides), set()
     series = settings.series or record.get("series")
     with closing(read_scans(record["scan"], series, on_error, threads)) as scans:
-        for name, scan in scans:
-            ears = locate(scan, record)
+        for read in scans:
+            ears = locate(read.scan, record)
             seen |= set(ears)
             if wanted := [side for side in missing if side in ears]:
-                yield Located(scan, name, ears, wanted)
+                yield Located(read.scan, read.series, read.visit, ears, wanted)
             missing = [side for side in missing if side not in ears]
             if not missing:
                 return
@@ -120,9 +121,7 @@ def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarr
     if padded and resample(scan, Box((1, 1, 1)).affine(center_mm), (1, 1, 1))[1]:
         low, high = (np.round(f(scan.corners_mm(), axis=0)).tolist() for f in (np.min, np.max))
         raise InputError(f"{center_mm.tolist()} is outside the scan, {low} to {high} in LPS mm")
-    case = record["case"]
-    if ear.side and not case.endswith(f":{side}"):
-        case = f"{case}:{side}"
+    case = _case(record["case"], located.visit, ear.side)
     if padded:
         log.warning("%s: %.2g%% of the region is off the scan, padded with air", case, 100 * padded)
     if gap_mm := scan.gap_mm(corners_mm(affine, box.size)):
@@ -143,6 +142,14 @@ def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarr
         "padded": round(padded, 6),
         "gap_mm": round(gap_mm, 2),
     }
+
+
+def _case(case: str, visit: int | None, side: str | None) -> str:
+    """`export:left`, or `export:visit2:left` so that two patients never share a case or a file."""
+    endings = [f":{part}" for part in (visit and f"visit{visit}", side) if part]
+    for ending in reversed(endings):  # a record from an earlier run has them already
+        case = case.removesuffix(ending)
+    return case + "".join(endings)
 
 
 def cut_regions(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from otoptic.ct.exports import open_export
@@ -14,6 +15,13 @@ from otoptic.records import Record
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Reading:
+    scan: Scan
+    series: str | None = None
+    visit: int | None = None  # only where the export holds several patients or visits
+
+
 def read_scan(
     path: Source, series: str | int | None = None, on_error: OnError = raise_error
 ) -> Scan:
@@ -23,26 +31,27 @@ def read_scan(
     Damaged DICOM files go to `on_error`; if it returns, the scan is read without them.
     """
     with reporting(path), closing(read_scans(path, series, on_error)) as scans:
-        _, scan = next(scans)
-    return scan
+        return next(scans).scan
 
 
 def read_scans(
     path: Source, series: str | int | None, on_error: OnError, threads: int | None = None
-) -> Generator[tuple[str | None, Scan], None, None]:
-    """The best series and its name; then, only if asked for, others that are as good."""
+) -> Generator[Reading, None, None]:
+    """The best series; then, only if asked for, others that are as good."""
     if is_volume_file(Path(path)):
-        yield None, _in_hounsfield_units(read_volume_file(Path(path)))
+        yield Reading(_in_hounsfield_units(read_volume_file(Path(path))))
         return
     from otoptic.ct.dicom import find_series, load_series
     from otoptic.ct.series import choose
 
     with open_export(Path(path)) as members:
         found = find_series(members, path, on_error)
+        visits = {one.visit for one in found if not one.problem}
         for chosen in choose(found, None if series is None else str(series)):
             if len(found) > 1:
                 log.info("%s: using %s, one of %d (see --list)", path, chosen, len(found))
-            yield chosen.name, _in_hounsfield_units(load_series(chosen, path, on_error, threads))
+            scan = _in_hounsfield_units(load_series(chosen, path, on_error, threads))
+            yield Reading(scan, chosen.name, chosen.visit if len(visits) > 1 else None)
 
 
 def list_series(path: Source, on_error: OnError = raise_error) -> list[Record]:
