@@ -7,7 +7,7 @@ import openpyxl
 import polars as pl
 import pytest
 from pytest import approx
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.stats import compare
@@ -65,6 +65,7 @@ SPELLINGS = {
     "other names": CLEAN.rename({"case": "Image ID", "truth": "Ground Truth"}).write_csv(),
     "covariates": CLEAN.with_row_index().with_columns(Age=50, sex=1, site_id=2).write_csv(),
     "more covariates": CLEAN.with_columns(correct=1, cv_fold=1, **{"Age (years)": 50}).write_csv(),
+    "dates": CLEAN.with_columns(examined=pl.lit("12.03.2021")).write_csv(),
     "case number": long("model").rename({"case": "Case No."}).write_csv(),
     "plus and minus": truth_as("-", "+").write_csv(),
     "json lines": CLEAN.write_ndjson(),
@@ -174,10 +175,17 @@ def test_each_model_keeps_its_own_decisions(names):
 
 @pytest.mark.parametrize(
     ("classes", "name"),
-    [("01", "prob{}"), ("01", "prob_class_{}"), (("normal", "otitis"), "{}_prob")],
+    [
+        ("01", "prob{}"),
+        ("01", "prob_class_{}"),
+        (("normal", "otitis"), "{}_prob"),
+        (("no otitis", "Acute otitis"), "p_{}"),
+        (("no otitis", "acute otitis"), "cnn_{}"),
+    ],
 )
 def test_a_column_for_each_class_is_one_model(classes, name):
     scores = {name.format(classes[0]): 1 - pl.col("a"), name.format(classes[1]): "a"}
+    scores = {column.lower().replace(" ", "_"): score for column, score in scores.items()}
     result = compare(truth_as(*classes).select("truth", "b", **scores))
     (curve,) = result["curves"]
     assert curve["auc"] == approx(roc_auc_score(A["truth"], A["score"]))
@@ -188,6 +196,24 @@ def test_a_column_that_only_its_answers_make_a_reader_is_named():
     result = compare(A.drop("score").with_columns(smoker="truth", reader1="truth", resnet="truth"))
     assert [row["role"] for row in result["curves"]] == ["reader", "reader", "model"]
     assert "taken as readers, since they give no scores: smoker (" in result["notes"][0]
+
+
+def test_a_column_of_scores_that_cannot_be_read_is_named():
+    words = {"reader1": pl.lit("high"), "b": pl.Series(["<0.01"] * 30 + ["0.5"] * 10)}
+    notes = compare(CLEAN.with_columns(**words, remark=pl.lit("blurred")))["notes"]
+    assert [note.split("'")[1] for note in notes] == ["b", "reader1"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("reader1", "reader1_repeat"), ("reader1 read 1", "reader1 read 2")]
+)
+def test_a_column_of_second_reads_gives_kappa_and_no_other_reader(first, second):
+    once, again = CLEAN["a"] > 0.5, (CLEAN["b"] > 0.5).head(20)
+    result = compare({"truth": A["truth"], second: [*again, *[None] * 20], first: once})
+    (curve,), (kappa,) = result["curves"], result["kappa"]
+    assert (curve["name"], curve["auc"]) == ("reader1", approx(roc_auc_score(A["truth"], once)))
+    assert kappa["kappa"] == approx(cohen_kappa_score(once.head(20), again))
+    assert not any("missing" in note for note in result["notes"])
 
 
 def test_ids_that_differ_only_in_zeros_stay_apart():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from otoptic.errors import InputError, some
+from otoptic.files import natural_key
 from otoptic.names import value_key, yes_or_no
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.columns import (
@@ -44,9 +45,15 @@ def _sum_to_one(table: Table, columns: Collection[str]) -> bool:
     return any(np.allclose(total[np.isfinite(total)], whole, rtol=0.02) for whole in (1, 100))
 
 
+def _spaced(name: str) -> str:
+    """The form in which a header's `acute_otitis` is the class `Acute otitis`."""
+    return name.casefold().replace("_", " ")
+
+
 def _class_columns(table: Table, free: Sequence[str], classes: Collection[str]) -> Columns:
     """The `p_<class>` columns, unless they are rather models, as `score_1` and `score_2` are."""
-    found = class_scores(free)
+    spelled = {_spaced(name): name for name in classes}
+    found = {spelled.get(_spaced(name), name): c for name, c in class_scores(free).items()}
     theirs, ours = set(map(value_key, found)), set(map(value_key, classes))
     if len(found) == 1:
         fits = theirs <= ours or (len(ours) == 1 and yes_or_no(*ours) is None)
@@ -64,7 +71,7 @@ def _by_prefix(
     for column in free:
         bare = re.sub(suffix, "", column)
         for name in classes:
-            if bare.casefold().endswith(name.casefold()):
+            if _spaced(bare).endswith(_spaced(name)):
                 families[bare[: -len(name)].rstrip("_. -:")][name] = column
     return {prefix: found for prefix, found in families.items() if len(found) == len(classes)}
 
@@ -101,6 +108,32 @@ def _name_left_out(table: Table, columns: Sequence[str], notes: Notes) -> None:
         notes.add(f"{table.source}: not taken as scores: {some(columns)} (--score chooses)")
 
 
+def _name_unreadable(table: Table, columns: Sequence[str], notes: Notes) -> None:
+    """Columns that look like a rater's, by their name or some decimals, but hold other words."""
+    for column in columns:
+        if is_named(
+            column, (*usual.NOT_A_SCORE, *usual.READER, *usual.MODEL)
+        ) or usual.ID_WORD.search(column):
+            continue
+        if usual.READER_WORD.search(column) or not _holds_calls(table, column):
+            notes.add(
+                f"{table.source}: '{column}' is left out, as it holds neither numbers nor classes"
+            )
+
+
+def _with_rereads(outputs: Sequence[Output]) -> list[Output]:
+    """Make `reader1_repeat`, or `reader1_read2`, a later read of `reader1`, not one more reader."""
+    readers: dict[str | None, list[Output]] = defaultdict(list)
+    for each in outputs:
+        is_reader = each.name and usual.READER_WORD.search(each.name)
+        readers[usual.REREAD.sub("", each.name or "") if is_reader else each.name].append(each)
+    return [
+        replace(each, name=name) if len(reads) > 1 else each
+        for name, reads in readers.items()
+        for each in sorted(reads, key=lambda each: natural_key(each.name or ""))
+    ]
+
+
 def _candidates(table: Table, free: Sequence[str], classes: Collection[str]) -> list[str]:
     return [
         column
@@ -115,6 +148,7 @@ def _plain_outputs(
 ) -> list[Output]:
     """One curve for each column of answers, or only for those that are named as scores."""
     candidates = _candidates(table, free, classes)
+    _name_unreadable(table, [column for column in free if column not in candidates], notes)
     own = [c for c in candidates if is_named(c, (*usual.SCORE, *usual.CALL))]
     if own:
         words = (usual.SCORE_WORD, usual.READER_WORD, usual.MODEL_WORD)
@@ -135,7 +169,7 @@ def _plain_outputs(
         del outputs[calls[0]]
         name = None if scores[0] in own else scores[0]
         outputs[scores[0]] = Output(name, {None: scores[0]}, {None: calls[0]})
-    return _with_own_calls(table, outputs)
+    return _with_rereads(_with_own_calls(table, outputs))
 
 
 def _class_outputs(

@@ -181,6 +181,14 @@ def _rater(
     )
 
 
+def _missing_reads(sheet: Sheet, rows: Ints) -> int:
+    """A column of second reads, which has the name of the first, may well be mostly empty."""
+    read = defaultdict(list)
+    for output, answers in zip(sheet.layout.outputs, sheet.answers, strict=True):
+        read[output.name].append(answers.given[rows])
+    return sum(int((~np.any(each, axis=0)).sum()) for each in read.values())
+
+
 def _only_by_its_answers(who: Who, pieces: Sequence[_Piece], options: Options) -> bool:
     """Whether nothing but its yes and no makes a column a reader: it may be `smoker`."""
     named = any(usual.READER_WORD.search(name) for name in (who.reader, who.table))
@@ -197,7 +205,7 @@ def gather_raters(
 ) -> Study:
     found = _pieces(parts, cases, options)
     for (sheet, rows), case in zip(parts, cases, strict=True):
-        if empty := sum(int((~each.given[rows] & (case >= 0)).sum()) for each in sheet.answers):
+        if empty := _missing_reads(sheet, rows[case >= 0]):
             notes.add(study.where(f"{sheet.table.source}: {empty:,} reads are missing"))
     if len(found) > MAX_RATERS or len(found) * study.truth.size > MAX_CELLS:
         raise InputError(

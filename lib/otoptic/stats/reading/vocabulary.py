@@ -66,9 +66,11 @@ READER_WORD = re.compile(
     r"|specialist|surgeon|^(rad|r)[\W_]*\d+$|^dr[\W_]",
     re.IGNORECASE,
 )
+REREAD = re.compile(r"[_. -](repeat|retest|(repeat|read|session|round)[_. ]?\d)$", re.IGNORECASE)
 MODEL_WORD = re.compile(
     r"model|cnn|algorithm|^(cad|ai|network)(?![a-z])|^pred|(res|dense|mobile|efficient)net|vgg"
     r"|xception|inception",
     re.IGNORECASE,
 )
-NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
+_DATE = r"\d\d?\.\d\d?\.\d+$"
+NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
