@@ -69,3 +69,10 @@ def test_what_does_not_fit_is_said_on_the_figure_and_in_the_log(monkeypatch, cap
     with confusion_figure(matrices(parts)) as figure:
         assert len(figure.axes) == 2 and "first 2 of 9 matrices" in figure.get_suptitle()
     assert all(text in caplog.text for text in ("3 panels", "1 of its 3 curves", "9 matrices"))
+
+
+def test_the_longest_legend_stays_inside_the_figure():
+    columns = two_models()
+    result = compare(columns | {f"m{i}": columns["a"] for i in range(25)}, compare="a,b")
+    with roc_figure(sets_of(result)) as figure:
+        assert figure.axes[0].get_legend().get_window_extent().y1 < figure.bbox.y1
