@@ -31,6 +31,10 @@ MAX_VOXELS = 2**25
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
 
+_SPELLINGS = {  # AD and AS are the otologist's auris dextra and sinistra
+    **dict.fromkeys(("right", "r", "rt", "right ear", "ad"), "right"),
+    **dict.fromkeys(("left", "l", "lt", "left ear", "as"), "left"),
+}
 _Length = Annotated[float, msgspec.Meta(gt=0)]
 _Row = tuple[float, float, float, float]
 
@@ -122,12 +126,15 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
     return Region(voxels, record, known.spacing, affine, mirrored, known.side, known.hu_range)
 
 
+def is_side(text: object) -> bool:
+    return str(text).strip().lower() in _SPELLINGS
+
+
 def side_named(text: object) -> str:
     """`right` or `left`, however a table spells it."""
-    for side in SIDES:
-        if str(text).strip().lower() in (side, side[0], f"{side[0]}t", f"{side} ear"):
-            return side
-    raise InputError(f"the side must be left or right, not '{text}'")
+    if not is_side(text):
+        raise InputError(f"the side must be left or right, not '{text}'")
+    return _SPELLINGS[str(text).strip().lower()]
 
 
 def _ears(region: Region) -> list[Region]:

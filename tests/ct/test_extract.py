@@ -235,3 +235,23 @@ def test_two_patients_in_one_export_get_cases_and_files_of_their_own(head, tmp_p
     assert [record["case"] for record in records] == ["e:visit1:left", "e:visit2:left"]
     assert len(list(outputs.folder.glob("*.npy"))) == 2
     assert list(ct.save_regions(records, outputs, settings)) == records
+
+
+@pytest.mark.parametrize(
+    ("row", "sides"),
+    [
+        ({"Ear": "L"}, ["left"]),
+        ({"Ear side": "AD"}, ["right"]),
+        ({"laterality": "AU"}, ["right", "left"]),
+        ({"ear": "e017"}, ["right", "left"]),
+        ({"ear": "L", "side": "R"}, ["right"]),
+    ],
+)
+def test_the_columns_that_name_a_rows_ear(row, sides):
+    assert ct.Settings().sides(row) == sides
+
+
+def test_rows_that_give_one_ear_two_labels_are_an_error(folder, tmp_path):
+    rows = [{"scan": folder, "Seite": s, "label": k} for k, s in enumerate(("links", "rechts"))]
+    with pytest.raises(InputError, match="listed twice, with different Seite, label"):
+        list(ct.save_regions(rows, ct.Outputs(tmp_path)))

@@ -13,7 +13,7 @@ import numpy as np
 from otoptic.ct import yolo_export
 from otoptic.ct.crop import plane_through
 from otoptic.ct.extract import Locate, Located, Settings, cut, locate_ears, scan_of
-from otoptic.errors import InputError, OnError, Source, raise_error, reporting
+from otoptic.errors import InputError, OnError, Source, raise_error, reporting, some
 from otoptic.files import output_stem
 from otoptic.images import write_image
 from otoptic.inputs import gather
@@ -56,15 +56,28 @@ def save_regions(
     # A manifest has a row for each ear, and the scan should be read only once.
     by_scan = groupby(gather(inputs, "scan", on_error), lambda r: (r.get("scan"), r.get("series")))
     index: dict[str, list[str]] = defaultdict(list)
+    written: dict[tuple[str, str], Record] = {}
     for done in _process((list(rows) for _, rows in by_scan), settings, outputs, fork):
         for piece in done.training:
             index[piece.patient].append(piece.write(Path(outputs.yolo_folder or "")))
         for voxels, record, preview in done.ears:
-            yield _write_ear(voxels, record, preview, outputs)
+            earlier = written.setdefault((record["case"], record["scan"]), dict(record))
+            if error := _conflict(earlier, record):
+                on_error(error)
+            else:
+                yield _write_ear(voxels, record, preview, outputs)
         for error in done.errors:
             on_error(error)
     if outputs.yolo_folder and index:
         yolo_export.write_index(Path(outputs.yolo_folder), index)
+
+
+def _conflict(earlier: Record, record: Record) -> InputError | None:
+    """Two rows for one ear would write one file, and the later row's labels would win."""
+    if differing := [name for name in earlier | record if earlier.get(name) != record.get(name)]:
+        hint = "a table with a row for each ear needs a column 'side'"
+        return InputError(f"listed twice, with different {some(differing)}; {hint}", record["case"])
+    return None
 
 
 def _process(

@@ -18,7 +18,7 @@ from otoptic.errors import InputError, OnError, Source, UsageError, raise_error,
 from otoptic.inputs import gather
 from otoptic.names import find_name
 from otoptic.records import Record
-from otoptic.regions import SIDES, side_named
+from otoptic.regions import SIDES, is_side, side_named
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +63,11 @@ class Settings:
 
     def sides(self, record: Record) -> list[str]:
         """The ears wanted of a record, which may name a side of its own."""
-        named = record.get(find_name(record, "side", "laterality") or "")
-        both = named is None or str(named).lower() in ("both", "bilateral")
+        named = record.get(find_name(record, "side", "laterality", "ear_side") or "")
+        ear = record.get(find_name(record, "ear") or "")
+        if named is None and is_side(ear):  # or else that column holds ids
+            named = ear
+        both = named is None or str(named).lower() in ("both", "bilateral", "au")
         if both and self.center_mm:
             return [self.side or NO_SIDE]
         return [s for s in (SIDES if both else [side_named(named)]) if self.side in (None, s)]
