@@ -13,6 +13,7 @@ LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes a
 
 _TILE_PX = 20
 _BLANK_ENERGY = 1.5e-6  # coarse energy of a blank, compressed picture: less is not detail
+_MAX_NOISE = 8  # what a grain of about 4 grey levels gives; more is texture all over the field
 _BLACK_LEVEL = 16
 _DULLEST_WHITE = 245
 _GLARE_ABOVE_USUAL = 0.12
@@ -87,7 +88,7 @@ def focus_of(frames: Sequence[Bands | None]) -> np.ndarray:
 
     Noise is all fine detail, so without this a noisy view of nothing would rank highest.
     """
-    noise = np.quantile([bands.quiet for bands in frames if bands] or [0], 0.2)
+    noise = min(np.quantile([bands.quiet for bands in frames if bands] or [0], 0.2), _MAX_NOISE)
     return np.array([b.ratio - noise * b.per_noise if b else np.nan for b in frames])
 
 
