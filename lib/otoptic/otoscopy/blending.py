@@ -37,10 +37,10 @@ class Plan:
     depth: np.ndarray  # positive where the canvas is covered
 
 
-def plan_composite(poses: Poses, field: Field) -> Plan:
+def plan_composite(poses: Poses, field: Field, error_px: float) -> Plan:
     layers, shape = lay_out(poses, field)
     lighting = fit_lighting(layers, shape)
-    choice = choose(layers, lighting)
+    choice = choose(layers, lighting, error_px)
     if choice.misfits:
         layers = [layer for layer in layers if layer not in choice.misfits]
         lighting = fit_lighting(layers, shape)

@@ -13,7 +13,7 @@ LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes a
 
 _TILE_PX = 20
 _BLANK_ENERGY = 1.5e-6  # coarse energy of a blank, compressed picture: less is not detail
-_MAX_NOISE = 8  # what a grain of about 4 grey levels gives; more is texture all over the field
+_MAX_NOISE = 6  # what a grain of about 4 grey levels gives; more is texture all over the field
 _BLACK_LEVEL = 16
 _DULLEST_WHITE = 245
 _GLARE_ABOVE_USUAL = 0.12

@@ -26,6 +26,11 @@ class Scene:
     def of(cls, view: View) -> "Scene":
         return cls({view: np.eye(3)})
 
+    @property
+    def error_px(self) -> float:
+        """How far the usual link is from fitting its two views."""
+        return float(np.median([link.error_px for link in self.links] or [0]))
+
     def absorb(self, other: "Scene", link: Link) -> None:
         """Take in another scene, given a link from a view of this one to a view of that."""
         across = self.poses[link.a] @ np.linalg.inv(other.poses[link.b] @ link.a_to_b)

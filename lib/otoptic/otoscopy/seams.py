@@ -25,6 +25,7 @@ _SEAM_COST = 0.35  # what a layer must beat the one below by
 _MIN_GAIN = 0.004  # summed over a piece, as a share of the layer's pixels
 _WORTH_A_SEARCH = 0.04  # new tissue, as a share of the layer's pixels
 _MAX_SACRIFICE = 1.3  # of merit, for a better seam
+_CLOSE_FIT_PX = 0.6
 _MIN_OVERLAP = 0.2
 _VISIBLE_STEP = 0.13  # as a share of the brightness
 _MAX_VISIBLE_SHARE = 0.15  # of a seam's length
@@ -37,7 +38,7 @@ class Choice:
     misfits: set[Layer]  # those that contradict the chosen ones
 
 
-def _merit(layer: Layer, lighting: Lighting) -> np.ndarray:
+def _merit(layer: Layer, lighting: Lighting, error_px: float) -> np.ndarray:
     """How well a layer shows each spot."""
     colours = lighting.evened(layer), lighting.agreed[layer.box]
     ours, usual = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in colours)
@@ -45,7 +46,10 @@ def _merit(layer: Layer, lighting: Lighting) -> np.ndarray:
     sheen = np.clip(4 * (ours - usual) / (usual + 20) - 0.5, 0, 1)
     spoilt = (0.6 * (1 - layer.clean) + 0.4 * sheen) * (layer.depth > 0.03)
     spoilt = cv2.GaussianBlur(dilated(spoilt, 2), (0, 0), 1.5)
-    central = 4 * np.minimum(layer.depth, 0.35)
+    # Where frames fit only roughly, distant ones fit worse: keep to their centres, so that seams
+    # run between near neighbours.
+    roughness = 4 * max(0, error_px - _CLOSE_FIT_PX)
+    central = 4 * np.minimum(layer.depth, 0.35) + roughness * (0.5 - layer.off_centre)
     total = layer.view.sharpness + layer.detail + central - _REFLECTION_COST * spoilt
     return np.where(layer.depth > 0, np.maximum(total, -9) + 3, np.float32(_UNSEEN))
 
@@ -122,14 +126,14 @@ class _Quilt:
         return self.overlap(layer) < 0.9 or clash[comparable].sum() > 0.25 * comparable.sum()
 
 
-def choose(layers: Sequence[Layer], lighting: Lighting) -> Choice:
+def choose(layers: Sequence[Layer], lighting: Lighting, error_px: float) -> Choice:
     """Grow a quilt from the best layer, always trying next the one that would add most.
 
     Gains only fall as the quilt grows, so they are refreshed only at the top of the heap. A layer
     that does not fit waits until the quilt has grown towards it.
     """
     quilt = _Quilt(lighting.agreed)
-    merits = [_merit(layer, lighting) for layer in layers]
+    merits = [_merit(layer, lighting, error_px) for layer in layers]
     painted = cache(lambda layer: lighting.gain(layer) * layer.colour)
     best_first = sorted(range(len(layers)), key=lambda n: -merits[n][layers[n].depth > 0].mean())
     waiting = dict.fromkeys(best_first, _MIN_OVERLAP)  # the overlap at which each gets a turn

@@ -22,7 +22,7 @@ from otoptic.records import Record
 log = logging.getLogger(__name__)
 
 _FRAME_FIELDS = ("frame", "time", "image", *SCORE_FIELDS)
-_BLURRED_FOCUS = 1.7
+_BLURRED_FOCUS = 1.5
 
 
 def stitch(
@@ -87,9 +87,9 @@ def _main_scene(bin_: Bin, scenes: list[Scene]) -> Scene:
 
 
 def _plan(bin_: Bin, placement: Placement) -> Plan:
-    poses = _main_scene(bin_, placement.scenes).poses
-    ours = {view: pose for view, pose in poses.items() if view.index in bin_.taken}
-    return plan_composite(upright(ours), placement.field)
+    scene = _main_scene(bin_, placement.scenes)
+    ours = {view: pose for view, pose in scene.poses.items() if view.index in bin_.taken}
+    return plan_composite(upright(ours), placement.field, scene.error_px)
 
 
 def _painted(clip: Clip, plans: list[Plan], every_frame: bool) -> list[Painting]:
@@ -101,6 +101,13 @@ def _painted(clip: Clip, plans: list[Plan], every_frame: bool) -> list[Painting]
         for painting in paintings:
             painting.add(frame)
     return paintings
+
+
+def _is_blurred(plan: Plan, placement: Placement) -> bool:
+    shown = [placement.views[number] for number in plan.patches]
+    plainest = sorted(placement.views.values(), key=lambda view: view.sharpness)[:6]  # for noise
+    focus = focus_of([measure_bands(view.grey, plan.field) for view in shown + plainest])
+    return not (focus[: len(shown)] > _BLURRED_FOCUS).any()
 
 
 def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
@@ -117,9 +124,7 @@ def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
             return "poor fit"
         return "no texture" if placement.views[number].is_blank else "no overlap"
 
-    bands = [measure_bands(placement.views[n].grey, plan.field) for n in plan.patches]
-    is_sharp = (focus_of(bands) > _BLURRED_FOCUS).any()
-    caveats = ["single frame"] * (len(used) == 1) + ["blurred"] * (not is_sharp)
+    caveats = ["single frame"] * (len(used) == 1) + ["blurred"] * _is_blurred(plan, placement)
     if caveats:
         log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(caveats))
     account = {
