@@ -195,6 +195,9 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
             raise InputError("the header has no orientation, so left and right are unknown", path)
         if len(image.shape) < 3 or min(image.shape) < 1 or math.prod(image.shape[3:]) != 1:
             raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
+        forms = [image.get_qform(coded=True)[0], image.get_sform(coded=True)[0]]
+        if len({np.linalg.det(form) > 0 for form in forms if form is not None}) > 1:
+            raise InputError("the header's qform and sform disagree on left and right", path)
         unit_mm = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
         affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
     check_affine(affine, path)

@@ -255,3 +255,10 @@ def test_rows_that_give_one_ear_two_labels_are_an_error(folder, tmp_path):
     rows = [{"scan": folder, "Seite": s, "label": k} for k, s in enumerate(("links", "rechts"))]
     with pytest.raises(InputError, match="listed twice, with different Seite, label"):
         list(ct.save_regions(rows, ct.Outputs(tmp_path)))
+
+
+def test_a_gap_that_swallows_the_ears_is_named(head, tmp_path):
+    hu, origins = (np.delete(a, range(10, 26), 0) for a in (head.scan.hu, head.scan.origins_mm))
+    write_dicom(replace(head.scan, hu=hu, origins_mm=origins), tmp_path)
+    with pytest.raises(InputError, match=r"no ear found.*leave a gap of 17 mm"):
+        ct.cut_regions(tmp_path)

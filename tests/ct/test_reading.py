@@ -372,3 +372,22 @@ def test_nrrd_in_each_encoding(tmp_path, encoding, dtype):
     header = geometry | {"space": "LPS", "encoding": encoding}
     nrrd.write(str(tmp_path / "a.nrrd"), HU.T.astype(dtype), header)
     assert_same(ct.read_scan(tmp_path / "a.nrrd"))
+
+
+def test_a_lost_intercept_is_refused_even_where_padding_passes_for_air(head, tmp_path):
+    stored = head.scan.hu + 1024
+    stored[:, :10] = -2000
+    nibabel.save(nibabel.Nifti1Image(stored.T, np.eye(4)), tmp_path / "stored.nii")
+    with pytest.raises(InputError, match="soft tissue is near 1000"):
+        ct.read_scan(tmp_path / "stored.nii")
+    windowed = head.scan.hu.clip(-1000, 1000)
+    nibabel.save(nibabel.Nifti1Image(windowed.T, np.eye(4)), tmp_path / "windowed.nii")
+    assert ct.read_scan(tmp_path / "windowed.nii").hu_range == [-1000, 1000]
+
+
+def test_a_nifti_whose_two_orientations_mirror_each_other_is_refused(tmp_path):
+    image = nibabel.Nifti1Image(HU, np.eye(4))
+    image.set_qform(np.diag([-1, 1, 1, 1]), "scanner")
+    nibabel.save(image, tmp_path / "a.nii")
+    with pytest.raises(InputError, match="disagree on left and right"):
+        ct.read_scan(tmp_path / "a.nii")

@@ -108,10 +108,13 @@ def locate_ears(
             missing = [side for side in missing if side not in ears]
             if not missing:
                 return
-    if not seen:
-        raise InputError("no ear found; if the scan shows one, give its place with --center")
-    (other,) = seen
-    raise InputError(f"no {missing[0]} ear found, only the {other} one (--side {other})")
+    cause = "no ear found; if the scan shows one, give its place with --center"
+    if seen:
+        (other,) = seen
+        cause = f"no {missing[0]} ear found, only the {other} one (--side {other})"
+    if gap_mm := read.scan.gap_mm(read.scan.origins_mm):
+        cause += f"; slices are missing, and leave a gap of {gap_mm:.3g} mm"
+    raise InputError(cause)
 
 
 def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarray, Record]:

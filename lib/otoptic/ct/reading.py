@@ -75,9 +75,15 @@ def list_series(path: Source, on_error: OnError = raise_error) -> list[Record]:
 def _in_hounsfield_units(scan: Scan) -> Scan:
     """Refuse MRI, and CT that lost its intercept: NIfTI and NRRD do not name a modality."""
     sample = scan.hu[::2, ::8, ::8]
-    if sample.min() > -200:
-        soft, shifted = (((sample > low) & (sample < low + 120)).mean() for low in (0, 1000))
-        if soft < 0.2 or shifted > 0.1 or sample.min() == 0:
-            values = f"{scan.hu.min()} to {scan.hu.max()}"
-            raise InputError(f"not CT in Hounsfield units: values run from {values}, with no air")
+
+    def share(low_hu: int) -> float:
+        """Of a band of 120 HU, without the top value, at which a window may have clipped."""
+        return float(((sample > low_hu) & (sample < min(low_hu + 120, sample.max()))).mean())
+
+    if sample.min() > -200 and (share(0) < 0.2 or share(1000) > 0.1 or sample.min() == 0):
+        values = f"{scan.hu.min()} to {scan.hu.max()}"
+        raise InputError(f"not CT in Hounsfield units: values run from {values}, with no air")
+    # Negative padding can pass for air. Soft tissue is a sharp peak, which bone never is.
+    if share(990) > max(0.02, 4 * share(700), 4 * share(1250)) and share(-700) < share(990) / 50:
+        raise InputError("not CT in Hounsfield units: soft tissue is near 1000, and should be 40")
     return scan
