@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from pydicom import encaps, filereader, uid
@@ -41,7 +42,7 @@ def _decompressed(stream: bytes, encoding: Encoding, shape: tuple[int, int]) -> 
 
     syntax, dtype = encoding.syntax, f"u{encoding.bits_allocated // 8}"
     # A stream states a size of its own, which must not decide how much memory is spent.
-    room = bytearray(math.prod(shape) * np.dtype(dtype).itemsize)
+    room: Any = bytearray(math.prod(shape) * np.dtype(dtype).itemsize)
     if syntax == uid.RLELossless:
         return np.frombuffer(imagecodecs.dicomrle_decode(stream, dtype), dtype).reshape(shape)
     if syntax in uid.JPEG2000TransferSyntaxes:
