@@ -1,4 +1,4 @@
-"""Training beside plain Keras and PyTorch. Name `keratitis`, `com-3d` or `otoxnet` to run only it."""
+"""Training beside plain Keras and PyTorch. Arguments choose keratitis, com-3d or otoxnet."""
 
 import csv
 import shlex
@@ -45,8 +45,8 @@ def photographs(folder, count, real):
 
 
 def keratitis(folder):
-    """Whole processes. The recipe's own 20 + 50 epochs with LARGE, and a sixth of them without."""
-    head, tune, batch, count, held = (20, 50, 32, 192, 96) if LARGE else (4, 8, 16, 96, 48)
+    """Whole processes. The recipe's own 20 + 50 epochs with LARGE, and 6 + 15 without."""
+    head, tune, batch, count, held = (20, 50, 32, 192, 96) if LARGE else (6, 15, 16, 96, 48)
     table = write_table(folder, photographs(folder, count + held + 2, DATA), count, held)
     settings = (f"phases.head.epochs={head}", f"phases.tune.epochs={tune}", f"batch_size={batch}")
     command = ["train-cnn", "keratitis-mobilenetv2", table, "--split-by", "part", "-o", "run"]

@@ -56,7 +56,8 @@ def keratitis_fit(table, head_epochs, tune_epochs, batch_size):
     network = build_network(recipe.network, (224, 224, 3), "binary", 2)
     flip, turn = keras.layers.RandomFlip("horizontal"), keras.layers.RandomRotation(20 / 360)
     model = keras.Sequential([keras.Input((224, 224, 3)), flip, turn, network])
-    training, validation = load(table, "train", 224), load(table, "validation", 224)
+    parts = (load(table, part, 224) for part in ("train", "validation"))
+    training, validation = ((inputs, labels[:, None]) for inputs, labels in parts)
     best = {"loss": np.inf}
 
     def keep_best(_, logs):
@@ -70,12 +71,24 @@ def keratitis_fit(table, head_epochs, tune_epochs, batch_size):
         callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=keep_best)]
         model.fit(*training, int(batch_size), int(epochs), 0, callbacks, validation_data=validation)
         model.set_weights(best["weights"])
-    print(auc(validation[1] == 1, model.predict(validation[0], verbose=0)[:, 0]))
+    print(auc(validation[1][:, 0] == 1, model.predict(validation[0], verbose=0)[:, 0]))
+
+
+def untrained_network(spec, shape, task, classes, *_, **options):
+    """Speed needs no download. The wide variance keeps a deep random network within float16."""
+    from otoptic.nets.network import build_network
+
+    model = build_network(spec, shape, task, classes, None, **options)
+    for layer in model.layers:
+        if hasattr(layer, "moving_variance"):
+            layer.moving_variance.assign(layer.moving_variance * 4)
+    return model
 
 
 def our_epoch(name, table, size_px, batch_size):
-    from otoptic.training import SplitOptions, load_recipe, make_plan, train
+    from otoptic.training import SplitOptions, load_recipe, make_plan, train, trainer
 
+    trainer.build_network = untrained_network
     settings = [f"epochs={EPOCHS}", f"batch_size={batch_size}", "repeats=1", "oversample=false"]
     settings += ["cached_views=0", "views={}"]
     settings += [f"size=[{size_px},{size_px}]"] if name == "otoxnet" else []
@@ -101,14 +114,14 @@ def fastest_epoch(run_epoch):
 
 def papers_epoch(name, table, size_px, batch_size):
     """float32 `fit`, with SciPy turning each input on the host."""
-    keras, build_network, freeze = plain_keras()
+    keras, _, freeze = plain_keras()
     from scipy import ndimage
 
     from otoptic.training import load_recipe
 
     recipe, batch_size = load_recipe(name, ["binary=softmax"]), int(batch_size)
     inputs, labels = load(table, "train", int(size_px))
-    model = build_network(recipe.network, inputs.shape[1:], "binary", 2, None, portable=True)
+    model = untrained_network(recipe.network, inputs.shape[1:], "binary", 2, portable=True)
     freeze(model, recipe.phases["tune"].frozen, recipe.phases["tune"].train_batch_norm)
     model.compile(keras.optimizers.Adam(1e-5), "sparse_categorical_crossentropy", jit_compile=False)
     rng = np.random.default_rng(0)
