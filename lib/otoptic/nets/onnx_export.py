@@ -4,12 +4,13 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from otoptic.nets.onnx_gradients import add_backward
 from otoptic.nets.onnx_graph import Graph
-from otoptic.nets.onnx_layers import Layer, add_layer
+from otoptic.nets.onnx_layers import Layer, add_layer, add_pooled_conv3d
 from otoptic.nets.onnx_session import open_session
 from otoptic.nets.runtime import keras
 
@@ -63,19 +64,29 @@ def multiply_adds(model: keras.Model) -> int:
     )
 
 
-def _add_layers(graph: Graph, layers: Sequence[Layer], start: str) -> dict[str, str]:
-    """Add layers that begin at the tensor `start`. Maps Keras' tensors to the graph's."""
+def _add_layers(
+    graph: Graph, layers: Sequence[Layer], start: str, fuse: bool = True
+) -> dict[str, str]:
+    """Add layers that begin at the tensor `start`. Maps Keras' tensors to the graph's.
+
+    With `fuse`, a Conv3D and its pool are one step, and the tensor between them is not there.
+    """
     results = {keras.tree.flatten(layers[0].input)[0].name: start}
-    for layer in layers:
+    for layer, following in zip_longest(layers, layers[1:]):
+        if layer.output.name in results:
+            continue
         inputs = [results[tensor.name] for tensor in keras.tree.flatten(layer.input)]
-        results[layer.output.name] = add_layer(graph, layer, *inputs)
+        if fuse and isinstance(layer, keras.layers.Conv3D) and following:
+            results[following.output.name] = add_pooled_conv3d(graph, layer, *inputs)
+        else:
+            results[layer.output.name] = add_layer(graph, layer, *inputs)
     return results
 
 
 def _head_with_gradients(head: Sequence[Layer]) -> bytes:
     graph = Graph()
     shape, units = head[0].input.shape[1:], head[-1].output.shape[1:]
-    results = _add_layers(graph, head, graph.input("features", shape))
+    results = _add_layers(graph, head, graph.input("features", shape), fuse=False)
     graph.output("scores", results[head[-1].output.name], units)
     # Side by side, the one-unit layers of a parallel head are one layer.
     outputs = [layer for layer in head if layer.name.startswith("logit") and layer.weights]

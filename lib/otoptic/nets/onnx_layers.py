@@ -16,9 +16,40 @@ Layer = Any
 
 def add_layer(graph: Graph, layer: Layer, *inputs: str) -> str:
     """Add a layer's operations, its activation included, and return their result."""
-    result = _WRITERS[kind_of(layer)](graph, layer, *inputs)
+    return _activated(graph, layer, _WRITERS[kind_of(layer)](graph, layer, *inputs))
+
+
+def add_pooled_conv3d(graph: Graph, conv: Layer, x: str) -> str:
+    """A same-padded Conv3D and the max-pool by 2 after it, on slices folded into the batch.
+
+    ONNX Runtime's fast kernels are 2D only.
+    """
+    (_, slices, rows, columns, channels), taps = conv.input.shape, conv.kernel_size[0]
+
+    def reshaped(tensor: str, *shape: int) -> str:
+        return graph.node("Reshape", tensor, np.array([-1, *shape]))
+
+    def cut(tensor: str, start: int, stop: int, step: int = 1) -> str:
+        return graph.node("Slice", tensor, *np.array([[start], [stop], [1], [step]]))
+
+    x = reshaped(
+        graph.node("Transpose", x, perm=[0, 2, 1, 3, 4]), slices, channels * rows * columns
+    )
+    x = graph.node("Pad", x, np.array([0, taps // 2, 0] * 2))
+    x = graph.node("Concat", *(cut(x, tap, tap + slices) for tap in range(taps)), axis=2)
+    kernel, bias = conv.get_weights()
+    filters = filters_first(np.concatenate(kernel, axis=2))
+    x = reshaped(x, taps * channels, rows, columns)
+    x = _activated(graph, conv, graph.node("Conv", x, filters, bias, pads=[taps // 2] * 4))
+    x = graph.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    x = reshaped(x, slices, conv.filters, rows // 2, columns // 2)
+    x = graph.node("Max", cut(x, 0, slices - 1, 2), cut(x, 1, slices, 2))
+    return graph.node("Transpose", x, perm=[0, 2, 1, 3, 4])
+
+
+def _activated(graph: Graph, layer: Layer, x: str) -> str:
     activation = activation_of(layer)
-    return result if activation == "linear" else graph.node(activation.capitalize(), result)
+    return x if activation == "linear" else graph.node(activation.capitalize(), x)
 
 
 def kind_of(layer: Layer) -> str:
