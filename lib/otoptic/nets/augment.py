@@ -89,7 +89,8 @@ def _draw_affine(
 def _draw_blur(spec: AugmentSpec, rng: np.random.Generator) -> np.ndarray:
     if spec.blur_sigma_px is None:
         return _NO_BLUR
-    return cv2.getGaussianKernel(5, rng.uniform(*sorted(spec.blur_sigma_px))).ravel()
+    low_px, high_px = sorted(spec.blur_sigma_px)
+    return cv2.getGaussianKernel(5, rng.uniform(low_px, high_px)).ravel()
 
 
 def _draw_colour(spec: AugmentSpec, rng: np.random.Generator) -> np.ndarray:

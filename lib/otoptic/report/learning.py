@@ -48,7 +48,8 @@ def _from_fitted_head(rows: list[Record]) -> list[Record]:
     """Of the lbfgs fits before the epochs, only the one that they started from."""
     heads = [row for row in rows if row["penalty"] is not None]
     start = sorted(heads, key=lambda row: (-row["kept"], row["validation_loss"] or 0))[:1]
-    return start + rows[len(heads) :]
+    # Its training loss, without dropout or smoothing, does not compare with the epochs'.
+    return [row | {"loss": None} for row in start] + rows[len(heads) :]
 
 
 def _places(rows: list[Record]) -> range:

@@ -29,6 +29,8 @@ from otoptic.training.sampling import (
 from otoptic.training.steps import assign, values_of
 from otoptic.training.trainer import Trainer
 
+_UNMEASURED: tuple[float | None, float | None] = (None, None)  # validation loss and AUC
+
 
 @dataclass
 class FoldFit:
@@ -93,7 +95,7 @@ class FoldFit:
             rate = learning_rate(phase, len(done))
             advance = self.reporter.epoch_started(self.number, name, len(done) + 1, len(batches))
             loss = steps.train(batches, packed, rate, advance)
-            measured: tuple[float | None, float | None] = (None, None)
+            measured = _UNMEASURED
             if len(self.validation):
                 batch_size = min(self.trainer.batch_size, 16)
                 measured = self._validate(steps.predict(plain(self.validation), batch_size))
@@ -145,7 +147,7 @@ class FoldFit:
         own = self._features(name, plain(self.train))
         for number, (penalty, head) in enumerate(zip(penalties, heads, strict=True), 1):
             loss = self._loss(self.train, self._head_outputs(own, *head))
-            measured = self._validate(self._head_outputs(held, *head)) if len(held) else ()
+            measured = self._validate(self._head_outputs(held, *head)) if len(held) else _UNMEASURED
             self.state.history.append(Epoch(name, number, loss, *measured, penalty=penalty))
         best = best_index(self.state.history, self.spec.keep)
         self._set_head(*heads[best])
