@@ -22,7 +22,7 @@ from otoptic.records import Record
 log = logging.getLogger(__name__)
 
 _FRAME_FIELDS = ("frame", "time", "image", *SCORE_FIELDS)
-_BLURRED_FOCUS = 1.5
+_BLURRED_FOCUS = 1.8
 
 
 def stitch(
