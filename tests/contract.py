@@ -4,7 +4,8 @@ class TestContract(Contract):
     command = "oto-score"
 
     @pytest.fixture(scope="class")
-    def example(self, clip):
+    @classmethod
+    def example(cls, clip):
         return Example(inputs=[clip], record={"video": clip})
 """
 
@@ -66,12 +67,13 @@ class Contract:
     command = ""
 
     @pytest.fixture(scope="class")
-    def first_run(self, example, tmp_path_factory):
+    @classmethod
+    def first_run(cls, example, tmp_path_factory):
         hook = tmp_path_factory.mktemp("hook")
         (hook / "sitecustomize.py").write_text(NO_NETWORK)
         folder = tmp_path_factory.mktemp("résultats 1")
         env = {"PYTHONPATH": str(hook)}
-        return folder, run(self.command, *example.arguments(), cwd=folder, env=env)
+        return folder, run(cls.command, *example.arguments(), cwd=folder, env=env)
 
     def assert_only_own_messages(self, result):
         lines = result.stderr.splitlines()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from otoptic import inference
+from otoptic import inference, report
 from otoptic.report.figures import plot_format
 
 from ._options import OutputFolder
@@ -74,7 +74,7 @@ def gradcam(
         emit(record)
         shown += [record] if gallery else []
     if gallery and shown:
-        inference.write_gallery(shown, gallery, gallery_size)
+        report.write_gallery(shown, gallery, gallery_size)
 
 
 main = Command(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from otoptic import inference
+from otoptic import inference, training
 from otoptic.errors import UsageError
 
 from ._shell import Command, emit, fail, track, write
@@ -73,7 +73,7 @@ def predict(
     if bool(from_h5) != bool(task):
         raise UsageError("--from-h5 and --task go together: the two tasks' files look alike")
     if from_h5 and task:
-        card = inference.convert_released(from_h5, task, model, force)
+        card = training.convert_released(from_h5, task, model, force)
         if not inputs:
             emit(
                 {"model": model.absolute(), "classes": card.classes, "thresholds": card.thresholds}

@@ -6,9 +6,10 @@ from PIL import Image
 
 from otoptic.errors import InputError, UsageError
 from otoptic.images import read_image, write_image
-from otoptic.inference import GradcamOptions, gradcam, predict, write_gallery
+from otoptic.inference import GradcamOptions, gradcam, predict
 from otoptic.phantoms.photos import draw_cornea
 from otoptic.regions import write_region
+from otoptic.report import write_gallery
 from otoptic.report.gallery import best_and_worst
 from otoptic.training.card import ViewSpec
 from small_models import (  # noqa: F401

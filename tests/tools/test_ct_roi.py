@@ -43,7 +43,8 @@ class TestContract(Contract):
     command = "ct-roi"
 
     @pytest.fixture(scope="class")
-    def example(self, scan):
+    @classmethod
+    def example(cls, scan):
         return Example(inputs=[scan], options=["-o", "ears"], record={"scan": scan})
 
 

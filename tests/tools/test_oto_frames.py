@@ -21,7 +21,8 @@ class TestContract(Contract):
     command = "oto-frames"
 
     @pytest.fixture(scope="class")
-    def example(self, clip):
+    @classmethod
+    def example(cls, clip):
         return Example(inputs=[clip], options=["--every", 8], record={"video": clip})
 
 

@@ -19,7 +19,8 @@ class TestContract(Contract):
     command = "oto-score"
 
     @pytest.fixture(scope="class")
-    def example(self, clip):
+    @classmethod
+    def example(cls, clip):
         return Example(inputs=[clip], record={"video": clip})
 
 

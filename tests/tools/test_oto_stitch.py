@@ -22,7 +22,8 @@ class TestContract(Contract):
     command = "oto-stitch"
 
     @pytest.fixture(scope="class")
-    def example(self, clip):
+    @classmethod
+    def example(cls, clip):
         return Example(inputs=[clip], record={"video": clip})
 
 

@@ -11,7 +11,8 @@ class TestContract(Contract):
     command = "predict"
 
     @pytest.fixture(scope="class")
-    def example(self, eye_run):  # noqa: F811
+    @classmethod
+    def example(cls, eye_run):  # noqa: F811
         model, photos = eye_run
         return Example(before=[model], inputs=photos[4:], record={"image": photos[4]})
 

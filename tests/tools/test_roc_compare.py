@@ -24,7 +24,8 @@ class TestContract(Contract):
     command = "roc-compare"
 
     @pytest.fixture(scope="class")
-    def example(self, tables):
+    @classmethod
+    def example(cls, tables):
         return Example(inputs=tables, options=["--bootstrap", "100", "--report", "r.html"])
 
 

@@ -24,7 +24,8 @@ class TestContract(Contract):
     command = "train-cnn"
 
     @pytest.fixture(scope="class")
-    def example(self, photos):
+    @classmethod
+    def example(cls, photos):
         options = [*settings(*TINY), "--folds", 2]
         return Example(inputs=[photos], before=["quick"], options=options, batch=False)
 

@@ -11,11 +11,12 @@ import pytest
 
 from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.files import content_hash
-from otoptic.inference import convert_released, predict
+from otoptic.inference import predict
 from otoptic.nets.gradients import layer_gradients
 from otoptic.nets.network import build_network
 from otoptic.nets.runtime import keras
 from otoptic.regions import write_region
+from otoptic.training import convert_released
 from otoptic.training.model_folder import load_keras
 from small_models import EAR_CARD, EYE_CARD, eye_run, network, save  # noqa: F401
 from support import ROOT, damaged_copies

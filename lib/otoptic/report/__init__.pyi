@@ -1,0 +1,9 @@
+from .examples import choose_pictures
+from .formats import to_csv_text, to_markdown, to_text
+from .gallery import write_gallery
+from .page import write_report
+from .result_plots import plot_confusion, plot_roc
+from .results import merge_results
+from .saved_results import read_result
+
+__all__ = ['choose_pictures', 'merge_results', 'plot_confusion', 'plot_roc', 'read_result', 'to_csv_text', 'to_markdown', 'to_text', 'write_gallery', 'write_report']

@@ -1,0 +1,9 @@
+from .cohort import CohortOptions, load_cohort
+from .plan import Plan, make_plan
+from .recipe import Recipe
+from .recipe_files import load_recipe, recipe_names
+from .released import convert_released
+from .runs import train
+from .splits import SplitOptions, make_splits
+
+__all__ = ['CohortOptions', 'Plan', 'Recipe', 'SplitOptions', 'convert_released', 'load_cohort', 'load_recipe', 'make_plan', 'make_splits', 'recipe_names', 'train']
