@@ -6,4 +6,15 @@ from .locator import find_ears
 from .reading import list_series, read_scan
 from .scan import Scan
 
-__all__ = ['Box', 'Ear', 'Outputs', 'Scan', 'Settings', 'cut_regions', 'find_ears', 'list_series', 'read_scan', 'save_regions']
+__all__ = [
+    "Box",
+    "Ear",
+    "Outputs",
+    "Scan",
+    "Settings",
+    "cut_regions",
+    "find_ears",
+    "list_series",
+    "read_scan",
+    "save_regions",
+]

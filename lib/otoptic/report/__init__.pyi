@@ -6,4 +6,15 @@ from .result_plots import plot_confusion, plot_roc
 from .results import merge_results
 from .saved_results import read_result
 
-__all__ = ['choose_pictures', 'merge_results', 'plot_confusion', 'plot_roc', 'read_result', 'to_csv_text', 'to_markdown', 'to_text', 'write_gallery', 'write_report']
+__all__ = [
+    "choose_pictures",
+    "merge_results",
+    "plot_confusion",
+    "plot_roc",
+    "read_result",
+    "to_csv_text",
+    "to_markdown",
+    "to_text",
+    "write_gallery",
+    "write_report",
+]

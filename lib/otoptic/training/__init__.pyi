@@ -6,4 +6,16 @@ from .released import convert_released
 from .runs import train
 from .splits import SplitOptions, make_splits
 
-__all__ = ['CohortOptions', 'Plan', 'Recipe', 'SplitOptions', 'convert_released', 'load_cohort', 'load_recipe', 'make_plan', 'make_splits', 'recipe_names', 'train']
+__all__ = [
+    "CohortOptions",
+    "Plan",
+    "Recipe",
+    "SplitOptions",
+    "convert_released",
+    "load_cohort",
+    "load_recipe",
+    "make_plan",
+    "make_splits",
+    "recipe_names",
+    "train",
+]
