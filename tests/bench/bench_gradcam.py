@@ -31,7 +31,8 @@ def print_peer_time(photos, output):
             inputs = [
                 preprocess_image(cv2.resize(p[..., ::-1], (224, 224))) for p in batch.values()
             ]
-            for (stem, picture), small in zip(batch.items(), cam(torch.cat(inputs)), strict=True):
+            maps = cam(torch.cat(inputs), targets=None)
+            for (stem, picture), small in zip(batch.items(), maps, strict=True):
                 heat = cv2.resize(small, picture.shape[1::-1])
                 np.save(output / f"{stem}.npy", heat)
                 drawn = show_cam_on_image(picture.astype(np.float32) / 255, heat)

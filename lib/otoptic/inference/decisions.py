@@ -50,7 +50,7 @@ def merge_case(images: Sequence[Record], card: Card, thresholds: Thresholds | No
     the leading class and the fields that all agree on."""
     scores = np.array([[image["scores"][name] for name in card.classes] for image in images])
     merged = scored_record({}, combine(scores, card.views.rule, card.task), card, thresholds)
-    deciding = images[scores[:, leading_class(merged, card)].argmax()]
+    deciding = images[int(scores[:, leading_class(merged, card)].argmax())]
     pointer = {name: deciding[name] for name in ("image", "video", "frame") if name in deciding}
     return common_fields(images) | pointer | merged
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from statistics import fmean
 
@@ -88,7 +89,7 @@ def open_model(path: Source) -> Model:
 
 def open_models(paths: Source | Sequence[Source]) -> list[Model]:
     """The members of an ensemble. Their networks and sizes may differ, but not their question."""
-    first, *others = map(open_model, [paths] if isinstance(paths, str | Path) else paths)
+    first, *others = map(open_model, [paths] if isinstance(paths, str | PathLike) else paths)
     for other in others:
         if (other.card.task, other.card.classes) != (first.card.task, first.card.classes):
             found, wanted = some(other.card.classes), some(first.card.classes)

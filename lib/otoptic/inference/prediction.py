@@ -73,7 +73,7 @@ def _predict(
 
 def noting_training_data(answers: Iterable[Record]) -> Iterator[Record]:
     """Pass the answers on, then name the cases whose scores say nothing about new patients."""
-    seen = {}
+    seen: dict[str, None] = {}
     for answer in answers:
         if answer.get("trained_on"):
             seen[answer["case"]] = None

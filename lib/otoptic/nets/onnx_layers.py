@@ -125,16 +125,23 @@ def _unchanged(graph: Graph, layer: Layer, x: str) -> str:
     return x
 
 
+def _merge(op: str, **attributes: int) -> Callable[..., str]:
+    def write(graph: Graph, layer: Layer, *xs: str) -> str:
+        return graph.node(op, *xs, **attributes)
+
+    return write
+
+
 def _pool(op: str) -> Callable[..., str]:
     return lambda graph, layer, x: graph.node(op, x, **window(layer, layer.pool_size))
 
 
 _WRITERS: dict[str, Callable[..., str]] = {
     "Activation": _unchanged,
-    "Add": lambda graph, layer, *xs: graph.node("Add", *xs),
+    "Add": _merge("Add"),
     "AveragePooling": _pool("AveragePool"),
     "BatchNormalization": _batch_norm,
-    "Concatenate": lambda graph, layer, *xs: graph.node("Concat", *xs, axis=1),
+    "Concatenate": _merge("Concat", axis=1),
     "Conv": _conv,
     "Dense": lambda graph, layer, x: graph.node("Gemm", x, *layer.get_weights()),
     "DepthwiseConv": _depthwise,

@@ -1,10 +1,9 @@
 """Opening an ONNX graph in ONNX Runtime. Needs no Keras."""
 
 import onnxruntime
+from onnxruntime import InferenceSession as Session
 
 from otoptic.parallel import cores
-
-Session = onnxruntime.InferenceSession
 
 onnxruntime.disable_telemetry_events()
 onnxruntime.set_default_logger_severity(4)

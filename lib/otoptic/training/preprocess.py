@@ -144,4 +144,4 @@ def content_key(record: Record) -> str:
     if record.get("image") and not holds_region(record):
         return content_hash(record["image"])
     pixels = read_region(record).voxels if holds_region(record) else read_picture(record)
-    return hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()[:32]
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
