@@ -35,7 +35,7 @@ def _usage(parameter: Any) -> str:
     value = parameter.metavar or "|".join(getattr(parameter.type, "choices", ()))
     if parameter.param_type_name == "argument":
         return value
-    return f"{', '.join(parameter.opts)} {value}".strip()
+    return f"{', '.join(parameter.opts + parameter.secondary_opts)} {value}".strip()
 
 
 def _meaning(parameter: Any) -> str:

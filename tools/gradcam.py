@@ -42,11 +42,13 @@ def gradcam(
         typer.Option(metavar="NAME", help="Another layer than the last, such as block12."),
     ] = None,
     smooth: Annotated[
-        bool,
+        bool | None,
         typer.Option(
-            "--smooth", help="Steadier peaks: average with a half turn, and blur a little."
+            "--smooth/--no-smooth",
+            help="Average with a half turn, and blur a little. By default, for the last layer of "
+            "an ImageNet backbone.",
         ),
-    ] = False,
+    ] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
     ] = None,

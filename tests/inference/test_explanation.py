@@ -23,6 +23,7 @@ from small_models import (  # noqa: F401
     network,
     save,
 )
+from training_support import plan_of, trained
 
 ULCER = GradcamOptions(("ulcer",))
 AFFINE = np.array([[0, -0.43, 0, 50], [0.43, 0, 0, -20], [0, 0, 0.7, 10], [0, 0, 0, 1]])
@@ -159,3 +160,17 @@ def test_the_gallery_ranks_each_classs_own_cases(eye_model, eyes, tmp_path):  # 
     assert write_gallery(found, tmp_path / "gallery.svg").read_text().count("<image") == 8
     with pytest.raises(InputError, match="needs the truth"):
         write_gallery(list(gradcam(eye_model, eyes[0][:1], tmp_path)), tmp_path / "none.png")
+
+
+def test_quick_points_at_planted_lesions_by_default(tmp_path):
+    rng, records, masks = np.random.default_rng(5), [], []
+    for number in range(70):
+        lesion = number % 2 or number >= 50
+        picture, mask = draw_cornea(rng, [("bacteria", "fungi")[number // 2 % 2]] * lesion, 224)
+        image = write_image(tmp_path / f"{number}.png", picture)
+        records.append({"image": image, "patient": number, "label": ("normal", "ulcer")[lesion]})
+        masks.append(mask)
+    trained(plan_of("quick", records[:50]), tmp_path / "run")
+    found = maps(gradcam(tmp_path / "run", records[50:], tmp_path / "maps", ULCER))
+    hits = [mask.flat[heat.argmax()] for heat, mask in zip(found, masks[50:], strict=True)]
+    assert np.mean(hits) >= 0.9

@@ -20,7 +20,7 @@ from otoptic.inference.sources import find_inputs, source_of, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.names import value_key
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
-from otoptic.nets.specs import output_units
+from otoptic.nets.specs import BACKBONES, output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
 from otoptic.training.card import Card
@@ -34,7 +34,7 @@ class GradcamOptions:
     method: Method = "gradcam"
     layer: str | None = None  # by default the card's feature_layer; for saliency, the input
     labels: Source | None = None  # a table to join to the records
-    smooth: bool = False  # steadier peaks from coarse maps, at twice the work
+    smooth: bool | None = None  # by default, for an ImageNet backbone's coarse last map
 
 
 def gradcam(
@@ -76,11 +76,13 @@ class _Explainer:
         usual = model.card.feature_layer
         self.layer = options.layer or ("image" if options.method == "saliency" else usual)
         self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
+        coarse = self.layer == usual and BACKBONES[model.card.network.backbone].pretrained
+        self.smooth = coarse if options.smooth is None else options.smooth
 
     def explain(self, record: Record) -> list[Record]:
         card, item = self.model.card, prepared([self.model], record)
         scored, features = self._score(item)
-        how = {"method": self.options.method, "layer": self.layer, "smooth": self.options.smooth}
+        how = {"method": self.options.method, "layer": self.layer, "smooth": self.smooth}
         results = []
         for index in self.classes or [_usual_class(scored, card)]:
             name = card.classes[index]
@@ -110,7 +112,7 @@ class _Explainer:
     def _map(self, item: Prepared, features: dict[Fold, np.ndarray], index: int) -> np.ndarray:
         inputs = item.pixels[self.model][None].astype(np.float32)
         signed = self._evidence(inputs, features, index)
-        if not self.options.smooth:
+        if not self.smooth:
             return signed
         turned = np.flip(inputs, (1, 2)).copy()
         features = dict(zip(features, self.engine.run(list(features), turned)[1], strict=True))
