@@ -172,5 +172,4 @@ def test_quick_points_at_planted_lesions_by_default(tmp_path):
         masks.append(mask)
     trained(plan_of("quick", records[:50]), tmp_path / "run")
     found = maps(gradcam(tmp_path / "run", records[50:], tmp_path / "maps", ULCER))
-    hits = [mask.flat[heat.argmax()] for heat, mask in zip(found, masks[50:], strict=True)]
-    assert np.mean(hits) >= 0.9
+    assert hits(found, masks[50:]) >= 0.9
