@@ -24,6 +24,7 @@ from otoptic.errors import InputError, Source
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
     *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".flv", ".3gp", ".ogv"),
+    *(".vob", ".m2v", ".dv", ".mxf", ".h264", ".hevc"),
 )
 MAX_FRAME_PIXELS = 36_000_000  # 8K
 
