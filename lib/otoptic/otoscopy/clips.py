@@ -12,12 +12,15 @@ from otoptic.files import output_stem
 from otoptic.images import read_image
 from otoptic.otoscopy.video import Frame, read_video
 from otoptic.parallel import cores, submit_ahead
-from otoptic.records import Record
+from otoptic.records import Record, common_fields
 
 # Focus is measured and frames are registered at this size, so lengths in pixels mean the same
 # for every camera.
 WORKING_PIXELS = 480 * 360
 MIN_SIDE_PX = 48
+
+SCORE_FIELDS = ("sharpness", "glare", "usable", "focus", "sharp_points", "shape_area", "density")
+FRAME_FIELDS = frozenset({"frame", "time", "image", *SCORE_FIELDS})
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,12 @@ class Clip:
         for number, pixels in submit_ahead(load, numbers, self.threads):
             with reporting(self.members[number]["image"], on_error):
                 yield Frame(number, None, pixels.result())
+
+
+def differing_fields(records: Sequence[Record]) -> list[str]:
+    """The names of the fields that merging the records would lose."""
+    common = common_fields(records)
+    return list(dict.fromkeys(name for record in records for name in record if name not in common))
 
 
 def shrunk(pixels: np.ndarray, max_pixels: int | None) -> np.ndarray:

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from otoptic.errors import Source
-from otoptic.otoscopy.batch import gather_clips
 from otoptic.otoscopy.clips import WORKING_PIXELS, shrunk
+from otoptic.otoscopy.gathering import gather_clips
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, bin_ranges
 from otoptic.records import Record
 from otoptic.report.scores import ScoredClip, Thumbnail, plot_scores

@@ -1,22 +1,26 @@
 """Scoring every frame of a clip, in one pass and without keeping the frames."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from operator import or_
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error
 from otoptic.names import yes_or_no
-from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
-from otoptic.otoscopy.clips import Clip
+from otoptic.otoscopy.batch import map_clips
+from otoptic.otoscopy.clips import SCORE_FIELDS, Clip
 from otoptic.otoscopy.field import Field, Survey
 from otoptic.otoscopy.focus import judge_focus, measure_focus
+from otoptic.otoscopy.gathering import Inputs, gather_clips
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, Method
 from otoptic.otoscopy.video import Frame
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 
-SCORE_FIELDS = ("sharpness", "glare", "usable", "focus", "sharp_points", "shape_area", "density")
+log = logging.getLogger(__name__)
+
 NO_USABLE_FRAME = "no usable frame: all are black, blank or full of glare"
 
 _OPENING_FRAMES = 48
@@ -35,7 +39,12 @@ def score(
     if not 2 <= alpha_radius_px <= 5000:
         raise UsageError(f"the alpha radius must be 2 to 5000 pixels, not {alpha_radius_px}")
     work = partial(score_clip, method=Method(method), alpha_radius_px=alpha_radius_px)
-    return map_clips(work, gather_clips(inputs, on_error), on_error)
+    clips = gather_clips(inputs, on_error)
+    if (alone := sum("image" in clip.fields for clip in clips)) > 1:
+        log.info(
+            "%d pictures are each ranked alone; to rank them together, name their folder", alone
+        )
+    return map_clips(work, clips, on_error)
 
 
 def score_clip(
@@ -63,11 +72,15 @@ def with_scores(clip: Clip, on_error: OnError) -> Clip:
     """The clip with a score in each frame's record: the one it came with, or else by `focus`."""
     if not has_scores(clip):
         return clip.with_records(score_clip(clip, on_error))
-    for number, member in clip.members.items():
-        value = member.get("sharpness")
-        if type(value) not in (int, float) or not 0 <= value <= 1:  # type: ignore[operator]
-            raise InputError(f"frame {number}: 'sharpness' must be from 0 to 1, not {value!r}")
-    return clip
+    return clip.with_records(m | {"sharpness": _sharpness(m)} for m in clip.members.values())
+
+
+def _sharpness(record: Record) -> float:
+    value = record.get("sharpness")
+    with suppress(ValueError):
+        if 0 <= (number := float(str(value))) <= 1:  # a table's cells are text
+            return number
+    raise InputError(f"frame {record['frame']}: 'sharpness' must be from 0 to 1, not {value!r}")
 
 
 def is_usable(record: Record) -> bool:

@@ -4,24 +4,24 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from otoptic.errors import OnError, Source, raise_error
+from otoptic.errors import OnError, Source, raise_error, some
 from otoptic.images import write_image
-from otoptic.otoscopy.batch import Inputs, gather_clips, map_clips
+from otoptic.otoscopy.batch import map_clips
 from otoptic.otoscopy.bins import Bin, sort_into_bins
 from otoptic.otoscopy.blending import Painting, Plan, plan_composite
-from otoptic.otoscopy.clips import Clip
+from otoptic.otoscopy.clips import FRAME_FIELDS, Clip, differing_fields
 from otoptic.otoscopy.focus import focus_of, measure_bands
+from otoptic.otoscopy.gathering import Inputs, gather_clips
 from otoptic.otoscopy.layers import upright
 from otoptic.otoscopy.options import PAPER_BINS, bin_ranges
 from otoptic.otoscopy.placing import Placement, place
 from otoptic.otoscopy.registration import Scene
-from otoptic.otoscopy.scoring import SCORE_FIELDS, has_scores, with_scores
+from otoptic.otoscopy.scoring import has_scores, with_scores
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 
 log = logging.getLogger(__name__)
 
-_FRAME_FIELDS = ("frame", "time", "image", *SCORE_FIELDS)
 _BLURRED_FOCUS = 1.8
 
 
@@ -54,6 +54,8 @@ def _composites(
     placement = place(clip, (number for bin_ in bins for number in bin_.taken), on_error)
     if placement is None:
         return
+    if lost := [n for n in differing_fields(list(clip.members.values())) if n not in FRAME_FIELDS]:
+        log.info("%s: the frames differ in %s, so no composite keeps it", clip.source, some(lost))
     bins = [bin_ for bin_ in bins if placement.views.keys() & bin_.taken]
     plans = list(ordered_map(lambda bin_: _plan(bin_, placement), bins, clip.threads))
     paintings = _painted(clip, plans, transforms)
@@ -61,7 +63,7 @@ def _composites(
     def saved(pair: tuple[Bin, Painting]) -> Record:
         bin_, painting = pair
         path = Path(output, f"{clip.stem}-{bin_.low:g}-{bin_.high:g}.png")
-        record = {name: value for name, value in clip.fields.items() if name not in _FRAME_FIELDS}
+        record = {name: value for name, value in clip.fields.items() if name not in FRAME_FIELDS}
         record |= {
             "bin": [bin_.low, bin_.high],
             "image": str(write_image(path, painting.picture())),
@@ -125,16 +127,17 @@ def _account(clip: Clip, bin_: Bin, plan: Plan, placement: Placement) -> Record:
         return "no texture" if placement.views[number].is_blank else "no overlap"
 
     caveats = ["single frame"] * (len(used) == 1) + ["blurred"] * _is_blurred(plan, placement)
-    if caveats:
-        log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(caveats))
-    account = {
+    dropped = [{"frame": n, "reason": reason(n)} for n in bin_.frames if n not in plan.poses]
+    strays = sum(entry["reason"] == "no overlap" for entry in dropped)
+    notes = caveats + [f"{strays} of {len(taken)} frames do not overlap it"] * (strays >= len(used))
+    if notes:
+        log.info("%s: bin %g to %g: %s", clip.source, bin_.low, bin_.high, ", ".join(notes))
+    account: Record = {
         "frames": used,
         "detail_frames": sorted(plan.patches),
-        "dropped": [{"frame": n, "reason": reason(n)} for n in bin_.frames if n not in plan.poses],
+        "dropped": dropped,
         "caveats": caveats,
     }
-    return (
-        account
-        if clip.is_video
-        else account | {"sources": [clip.members[n]["image"] for n in used]}
-    )
+    if not clip.is_video:
+        account["sources"] = [clip.members[n]["image"] for n in used]
+    return account
