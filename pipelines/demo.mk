@@ -23,14 +23,14 @@ demo-clip: $(DEMO)/clip.mp4 ## Only the composites of one synthetic clip, in dem
 demo-otoxnet: $(DEMO)/clip.mp4
 	$(MAKE) otoxnet OUT=demo/otoxnet $(SYNTHETIC) \
 	    DATA=$(DEMO)/otoscopy/clips LABELS=$(DEMO)/otoscopy/labels.csv \
-	    TRAIN='$(TOY_2D) --set epochs=12 --set repeats=4 --set folds=3 --set step_factor=0.9'
+	    TRAIN='$(TOY_2D) --set epochs=8 --set repeats=6 --set folds=3 --set step_factor=0.9'
 
 demo-otitis-ct: $(DEMO)/clip.mp4
 	$(MAKE) otitis-ct OUT=demo/otitis-ct $(SYNTHETIC) LABEL=diagnosis \
 	    DATA=$(DEMO)/ct/scans LABELS=$(DEMO)/ct/labels.csv READERS1=$(DEMO)/ct/readers.csv \
 	    EXTERNAL=$(DEMO)/ct/external/scans EXTERNAL_LABELS=$(DEMO)/ct/external/labels.csv \
 	    ROI='--size 32 --spacing 1,1,0.7 --mirror' \
-	    TRAIN='$(TOY) --set epochs=25 --set folds=3' \
+	    TRAIN='$(TOY) --set epochs=14 --set folds=2' \
 	    TRAIN.com-3d='--set filters=[4,8,8]' TRAIN.com-3d-kernel5='--set filters=[4,8,8]' \
 	    TRAIN.com-3d-shallow='--set filters=[4,8]' TRAIN.com-3d-deep='--set filters=[4,8,8,8]' \
 	    TRAIN.com-2d='--set backbone=tiny'
@@ -46,4 +46,4 @@ demo-keratitis: $(DEMO)/clip.mp4
 demo-multilabel: $(DEMO)/clip.mp4
 	$(MAKE) keratitis-multilabel OUT=demo/keratitis-multilabel $(SYNTHETIC) \
 	    DATA=$(DEMO)/corneas/images LABELS=$(DEMO)/corneas/labels.csv \
-	    TRAIN='$(TOY_2D) --set epochs=3 --set folds=3'
+	    TRAIN='$(TOY_2D) --set epochs=2 --set folds=3'
