@@ -34,3 +34,11 @@ def test_output_names_are_plain_and_distinct_on_any_file_system(cases):
     assert len({stem.casefold() for stem in stems}) == len(cases)
     assert all(stem[0].isalnum() and not set(stem) & set("/\\:.") for stem in stems)
     assert all(len(stem.encode()) < 210 for stem in stems)
+
+
+def test_linked_folders_are_read_and_loops_are_not(tmp_path):
+    write_bytes(tmp_path / "store/p1/a.jpg", b"")
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/p1").symlink_to(tmp_path / "store/p1")
+    (tmp_path / "store/p1/back").symlink_to(tmp_path / "study")
+    assert visible_files(tmp_path / "study") == [tmp_path / "study/p1/a.jpg"]

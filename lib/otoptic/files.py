@@ -27,12 +27,18 @@ def natural_key(name: Source) -> list[str | int]:
 def visible_files(folder: Source, suffixes: Collection[str] | None = None) -> list[Path]:
     """The files at any depth below a folder, in natural order. Suffixes match in any case."""
     found = []
-    for parent, folders, names in os.walk(folder, onerror=_raise):
-        folders[:] = filter(is_visible, folders)
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        folders[:] = [name for name in folders if is_visible(name) and not _loops(parent, name)]
         found += [Path(parent, name) for name in names if is_visible(name)]
     if suffixes is not None:
         found = [path for path in found if path.name.lower().endswith(tuple(suffixes))]
     return sorted(found, key=natural_key)
+
+
+def _loops(parent: str, name: str) -> bool:
+    """Whether this is a link back to a folder on the way to it."""
+    link = Path(parent, name).absolute()
+    return link.is_symlink() and any(map(link.samefile, link.parents))
 
 
 def _raise(error: OSError) -> None:
