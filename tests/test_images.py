@@ -68,3 +68,12 @@ def test_damage_gives_a_picture_or_an_input_error(tmp_path, kind):
             assert read_image(path).shape[2] == 3
         except InputError as error:
             assert error.source == path
+
+
+def test_a_damaged_tiff_leaves_stderr_alone(tmp_path, capfd):
+    Image.fromarray(RGB).save(path := tmp_path / "a.tif", compression="tiff_adobe_deflate")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:8] + bytes(20) + whole[28:])
+    with pytest.raises(InputError, match="cannot decode"):
+        read_image(path)
+    assert capfd.readouterr().err == ""

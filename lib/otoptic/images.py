@@ -1,5 +1,8 @@
 """The one loader and writer of 2D pictures. Arrays are RGB, uint8, (rows, columns, 3)."""
 
+import ctypes
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +29,8 @@ def read_image(path: Source, min_side_px: int | None = None) -> np.ndarray:
             image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if image.format == "TIFF":
+                _silence_libtiff()
             if min_side_px:
                 image.draft(None, (min_side_px, min_side_px))
             ImageOps.exif_transpose(image, in_place=True)
@@ -36,6 +41,13 @@ def read_image(path: Source, min_side_px: int | None = None) -> np.ndarray:
             raise InputError("not a JPEG, PNG, TIFF, BMP or WebP picture", path) from None
         except (OSError, ValueError, SyntaxError, TypeError, OverflowError) as error:
             raise InputError(f"cannot decode the picture ({error})", path) from error
+
+
+@cache
+def _silence_libtiff() -> None:
+    """It prints its errors as well as returning them, and Pillow has no switch for that."""
+    with suppress(AttributeError, OSError):  # a build that does not export the function
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
