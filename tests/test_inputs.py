@@ -49,3 +49,11 @@ def test_a_folder_expands_to_the_cases_that_its_files_would_have():
     assert expand_folder(folder, "video", [".mp4"])[1:] == list(
         gather(["study/clips/p1.mp4"], "video")
     )
+
+
+def test_a_missing_file_is_not_replaced_by_a_namesake_in_the_current_folder(tmp_path):
+    write_bytes("clips/p2.mp4", b"")
+    write_bytes("study/t.csv", b"video\nclips/p2.mp4\nclips/p1.mp4\n")
+    assert next(gather(["study/t.csv"], "video"))["video"] == str(tmp_path / "study/clips/p2.mp4")
+    write_bytes("study/t.csv", b"video\nclips/p2.mp4\n")
+    assert next(gather(["study/t.csv"], "video"))["video"] == str(tmp_path / "clips/p2.mp4")

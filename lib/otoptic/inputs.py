@@ -20,6 +20,8 @@ PATH_COLUMNS = (
     "filename",
     "filepath",
     "imagepath",
+    "imagefile",
+    "imagename",
     "photo",
     "folder",
 )
@@ -35,7 +37,7 @@ def gather(
     """
     for item in inputs or ["-"]:
         if isinstance(item, dict):
-            yield from _completed([item], field, Path(), "record", on_error)
+            yield from _completed([item], field, [Path()], "record", on_error)
             continue
         with reporting(item, on_error):
             yield from _from_path(item, field, on_error)
@@ -45,13 +47,14 @@ def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
     path = Path(item)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if item == "-":
-        yield from _completed(_stdin_records(on_error), field, Path(), "stdin", on_error)
+        yield from _completed(_stdin_records(on_error), field, [Path()], "stdin", on_error)
     elif suffix in RECORD_SUFFIXES:
         with path.open("rb") as file:
             records = _not_empty(read_records(file, item, on_error), item)
-            yield from _completed(records, field, path.parent, item, on_error)
+            yield from _completed(records, field, [path.parent, Path()], item, on_error)
     elif suffix in TABLE_SUFFIXES:
-        yield from _completed(_manifest_rows(item, field), field, path.parent, item, on_error)
+        rows = _manifest_rows(item, field)
+        yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
     else:
         path.stat()
         yield {"case": case_of(item, path.is_dir()), field: _absolute(path)}
@@ -81,15 +84,23 @@ def _manifest_rows(path: Source, field: str) -> list[Record]:
     return [{renames.get(name, name): row[name] for name in row} for row in table.records()]
 
 
+def _starts(rows: Sequence[Record], folder: Path) -> list[Path]:
+    """A table's paths start from its folder, or else from ours. Never some from each: a missing
+    `images/1.jpg` would be replaced by another patient's file of that name."""
+    paths = (row[name] for row in rows for name in PATH_FIELDS if _is_path(row.get(name)))
+    found = any(_locate(path, [folder]).exists() for path in paths if not Path(path).is_absolute())
+    return [folder] if found else [folder, Path()]
+
+
 def _completed(
-    records: Iterable[Record], field: str, folder: Path, source: Source, on_error: OnError
+    records: Iterable[Record], field: str, starts: Sequence[Path], source: Source, on_error: OnError
 ) -> Iterator[Record]:
     for number, record in enumerate(records, 1):
         typed = {name: record[name] for name in PATH_FIELDS if record.get(name) is not None}
         if not typed or not all(_is_path(value) for value in typed.values()):
             on_error(InputError(f"entry {number} has no path in '{field}'", source))
             continue
-        paths = {name: _locate(value, folder) for name, value in typed.items()}
+        paths = {name: _locate(value, starts) for name, value in typed.items()}
         complete = {"case": None} | record | {name: _absolute(paths[name]) for name in paths}
         main = next(name for name in (field, *PATH_FIELDS) if name in typed)
         if complete["case"] is None:
@@ -104,12 +115,12 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | Path) and value != "" and "\0" not in str(value)
 
 
-def _locate(typed: Source, folder: Path) -> Path:
-    """A table's path starts from its folder, or else from ours, and may be Windows' or a Mac's."""
+def _locate(typed: Source, starts: Sequence[Path]) -> Path:
+    """The file at a path that may be spelled as on Windows or a Mac."""
     text = os.fspath(typed)
     spellings = (text, text.replace("\\", "/"), unicodedata.normalize("NFD", text))
-    places = (start / spelling for start in (folder, Path()) for spelling in spellings)
-    return next(filter(Path.exists, places), folder / text)
+    places = (start / spelling for start in starts for spelling in spellings)
+    return next(filter(Path.exists, places), starts[0] / text)
 
 
 def _absolute(path: Path) -> str:
