@@ -52,3 +52,32 @@ def test_ambiguous_rows_are_named(join):
         join([CLIP, twin], "case,label\np01,x\n")
     with pytest.raises(InputError, match="rows 2, 3 differ"):
         join([CLIP], "case,label\np01,x\np01,y\n")
+
+
+def test_a_dot_in_a_name_is_not_an_extension(join, tmp_path):
+    assert join([CLIP], "case,label\np01.2,x\np01.left,y\n") == [CLIP]
+    (tmp_path / "p7.2").mkdir()
+    second_scan = {"case": "p7.2", "scan": str(tmp_path / "p7.2")}
+    assert join([second_scan], "scan,label\np7,x\n") == [second_scan]
+
+
+def test_the_longer_name_wins_with_or_without_its_extension(join):
+    assert join([CLIP], "video,label\np01,x\nclips/p01.avi,y\n")[0]["label"] == "y"
+
+
+@pytest.mark.parametrize("column", ["Ear", "Laterality", "affected side"])
+def test_one_ears_row_does_not_label_the_other(join, column):
+    ears = join(EARS, f"scan,{column},label\np7,L,b\n")
+    assert [ear.get("label") for ear in ears] == [None, "b"]
+
+
+def test_eyes_have_sides_too(join):
+    assert join([CLIP], "case,side,label\np01,OD,x\n") == [CLIP | {"side": "OD", "label": "x"}]
+
+
+@pytest.mark.parametrize("header", ["Case,File", "ID,Image Name"])
+def test_file_names_outrank_case_numbers(join, header):
+    photos = [{"case": name, "image": f"/{name}.jpg"} for name in "12"]
+    first, second = join(photos, f"{header},label\n1,2.jpg,x\n2,1.jpg,y\n")
+    assert (first["label"], second["label"]) == ("y", "x")
+    assert first.get("case_id", first.get("ID")) == "2"

@@ -4,19 +4,25 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path, PurePosixPath
 
-from otoptic.errors import InputError, Source, reporting, some
+from otoptic.errors import InputError, Source, some
+from otoptic.images import IMAGE_SUFFIXES
 from otoptic.inputs import PATH_COLUMNS, PATH_FIELDS
-from otoptic.names import name_key
+from otoptic.names import name_key, value_key
 from otoptic.records import Record, case_of
-from otoptic.regions import side_named
+from otoptic.regions import is_side, side_named
 from otoptic.tables import Table, read_table
 
 log = logging.getLogger(__name__)
 
 _Key = tuple[tuple[str, ...], str | None]  # the parts of a path or case, and a side
+_Match = tuple[list[int], str]  # the rows that fit a record, and the name by which they do
+
+_KEY_COLUMNS = (*PATH_COLUMNS, "case", "image_id", "id", "name")
+_EYES = {"od": "right", "re": "right", "os": "left", "le": "left"}
 
 
 def attach_labels(records: Sequence[Record], table_path: Source) -> list[Record]:
@@ -26,10 +32,15 @@ def attach_labels(records: Sequence[Record], table_path: Source) -> list[Record]
     `clips/p01.mp4`, as long as no other input is also a `p01`.
     """
     table = read_table(table_path)
-    key = table.require("case", *PATH_COLUMNS, "id", "name")
-    rows = table.records()
-    exact, stems = _index(table, rows, key, str), _index(table, rows, key, case_of)
-    matches = [_match(record, exact) or _match(record, stems) or ([], "") for record in records]
+    table.require(*_KEY_COLUMNS)
+    rows, side = table.records(), _side_column(table)
+    # File names come first: beside them, `case` may be a number that happens to name another file.
+    keys = filter(None, map(table.find, _KEY_COLUMNS))
+    by_key = {key: _matches(records, rows, key, side) for key in keys}
+    key = max(by_key, key=lambda key: sum(bool(found) for found, _ in by_key[key]))
+    matches = by_key[key]
+    if (case := table.find("case")) and _rows_of(by_key[case]) != _rows_of(matches):
+        rows = [{"case_id": row[case]} | row if case in row else row for row in rows]
     _refuse_ambiguity(table, rows, records, matches)
     used = {row for found, _ in matches for row in found}
     if unused := [row.get(key, "(blank)") for at, row in enumerate(rows) if at not in used]:
@@ -42,15 +53,44 @@ def attach_labels(records: Sequence[Record], table_path: Source) -> list[Record]
     ]
 
 
-def _index(
-    table: Table, rows: Sequence[Record], key: str, spell: Callable[[str], str]
-) -> dict[_Key, list[int]]:
-    side = table.find("side")
-    index = defaultdict(list)
+def _side_column(table: Table) -> str | None:
+    """`side`, or a column such as `Ear` or `Laterality` if it holds nothing but sides."""
+    others = (
+        name
+        for name in table.frame.columns
+        if name_key(name).endswith(("side", "ear", "laterality"))
+        and all(map(is_side, table.frame[name].drop_nulls()))
+        and table.frame[name].count()
+    )
+    return table.find("side") or next(others, None)
+
+
+def _rows_of(matches: Sequence[_Match]) -> list[list[int]]:
+    return [found for found, _ in matches]
+
+
+def extensions(records: Sequence[Record]) -> tuple[str, ...]:
+    """What may be cut from a name in a table. The rest of `p01.2` or `p01.left` is its name."""
+    paths = {record[field] for record in records for field in PATH_FIELDS if record.get(field)}
+    own = {path.removeprefix(_stem(path)).lower() for path in paths}
+    return tuple(own - {""} | {*IMAGE_SUFFIXES, ".avi", ".mov", ".mp4"})
+
+
+def _stem(path: str) -> str:
+    return case_of(path, Path(path).is_dir())
+
+
+def _matches(
+    records: Sequence[Record], rows: Sequence[Record], key: str, side: str | None
+) -> list[_Match]:
+    suffixes = extensions(records)
+    exact, stems = defaultdict(list), defaultdict(list)
     for at, row in enumerate(rows):
-        if key in row:
-            index[_parts(spell(row[key])), _side(row.get(side or ""), table.source)].append(at)
-    return index
+        if name := row.get(key):
+            exact[_parts(name), _side(row.get(side or ""))].append(at)
+            if name.lower().endswith(suffixes):
+                stems[_parts(case_of(name)), _side(row.get(side or ""))].append(at)
+    return [_match(record, (exact, stems)) for record in records]
 
 
 def _parts(path: object) -> tuple[str, ...]:
@@ -58,9 +98,10 @@ def _parts(path: object) -> tuple[str, ...]:
     return tuple(part for part in PurePosixPath(text).parts if part not in ("/", ".."))
 
 
-def _side(cell: object, source: Source) -> str | None:
-    with reporting(source):
-        return None if cell is None else side_named(cell)
+def _side(cell: object) -> str | None:
+    if cell is None:
+        return None
+    return side_named(cell) if is_side(cell) else _EYES.get(value_key(cell), value_key(cell))
 
 
 def _names(record: Record) -> Iterator[str]:
@@ -70,30 +111,29 @@ def _names(record: Record) -> Iterator[str]:
     for field in PATH_FIELDS:
         if record.get(field):
             for path in dict.fromkeys([record[field], os.path.realpath(record[field])]):
-                yield from (path, case_of(path))
+                yield from (path, _stem(path))
 
 
-def _match(record: Record, index: dict[_Key, list[int]]) -> tuple[list[int], str] | None:
+def _match(record: Record, indexes: Sequence[dict[_Key, list[int]]]) -> _Match:
     """The rows that name the longest end of one of a record's names, and that name."""
-    if record.get("side") is None:  # a photograph's side is just one more thing to learn of it
-        sides: list[str | None] = [None, "right", "left"]
-    else:
-        sides = [None, _side(record["side"], record["case"])]
+    own = _side(record.get("side"))
+    # A photograph's side is just one more thing to learn of it.
+    sides = [None, own] if own else [None, "right", "left", "both", "ou"]
     best: tuple[int, list[int], str] = (0, [], "")
-    for name in _names(record):
-        parts = _parts(name)
+    names = {name: _parts(name) for name in _names(record)}
+    for index, (name, parts) in product(indexes, names.items()):
         for length in range(len(parts), best[0], -1):
             if found := [at for side in sides for at in index.get((parts[-length:], side), [])]:
                 best = (length, found, name)
                 break
-    return best[1:] if best[0] else None
+    return best[1:]
 
 
 def _refuse_ambiguity(
     table: Table,
     rows: Sequence[Record],
     records: Sequence[Record],
-    matches: Sequence[tuple[list[int], str]],
+    matches: Sequence[_Match],
 ) -> None:
     problems = []
     labelled = defaultdict(set)

@@ -12,6 +12,7 @@ from otoptic.names import name_key, value_key
 from otoptic.records import case_of
 from otoptic.tables import Table, read_table, to_csv
 from otoptic.training.cohort import Cohort
+from otoptic.training.labels import extensions
 
 TRAIN, VALIDATION, TEST, EXCLUDED = "train", "validation", "test", "excluded"
 
@@ -47,7 +48,8 @@ def read_roles(path: Source, cohort: Cohort) -> list[np.ndarray]:
     table = read_table(Path(path, "splits.csv") if Path(path).is_dir() else path)
     folds = _roles_by_case(table)
     listed = {case for fold in folds for case in fold}
-    by_stem = {value_key(case_of(case)): case for case in listed}
+    suffixes = extensions(cohort.records)
+    by_stem = {value_key(case_of(case)): case for case in sorted(listed) if case.endswith(suffixes)}
     names = [value_key(record["case"]) for record in cohort.records]
     names = [name if name in listed else by_stem.get(name, "") for name in names]
     known = zip(cohort.records, names, cohort.external, strict=True)
