@@ -9,6 +9,7 @@ from otoptic.files import write_bytes
 from otoptic.images import read_image, write_image
 from otoptic.inputs import gather
 from otoptic.phantoms.photos import write_photos
+from otoptic.tables import write_csv
 from otoptic.training.cohort import CohortOptions, load_cohort
 
 
@@ -113,3 +114,98 @@ def test_real_frames_of_one_ear_are_grouped_unnamed(data):
     same_ear, together = (np.equal.outer(values, values) for values in (ears, cohort.groups))
     assert together[same_ear].mean() > 0.7
     assert np.bincount(cohort.groups).max() <= 44
+
+
+def renamed(records, old, new):
+    return [{new if name == old else name: r[name] for name in r} for r in records]
+
+
+def filed(records, folder, place):
+    for index, record in enumerate(records):
+        (folder / place(record)).mkdir(parents=True, exist_ok=True)
+        shutil.copy(record["image"], folder / place(record) / f"{index}.png")
+    return folder
+
+
+def site_table(records, folder):
+    """A table whose files are `images/0.png` and so on, whichever records they are."""
+    filed(records, folder, lambda _: "images")
+    rows = [f"images/{n}.png,{r['label']},{r['patient']}\n" for n, r in enumerate(records)]
+    return str(write_bytes(folder / "t.csv", "".join(["image,label,patient\n", *rows]).encode()))
+
+
+PAIRS = [index // 2 for index in range(40)]
+
+
+@pytest.mark.parametrize("name", ["Patient No", "Pt ID", "patient #", "PID", "MRN", "study_id"])
+def test_other_names_for_the_patient(records, name):
+    assert load(renamed(records, "patient", name)).known_groups.tolist() == PAIRS
+
+
+def test_a_study_id_that_names_the_trial_is_no_group(records):
+    trial = [record | {"study_id": "NCT1"} for record in without(records[:12], "patient")]
+    assert load(trial).known_groups.tolist() == list(range(12))
+
+
+def test_an_id_is_the_same_without_its_zeros(records):
+    ids = ["007", 7, "P-01", "p1", "1-11", "11-1", "0", "10"]
+    cohort = load([record | {"patient": id_} for record, id_ in zip(records, ids, strict=False)])
+    assert cohort.groups.tolist() == [0, 0, 1, 1, 2, 3, 4, 5]
+
+
+def test_an_external_table_may_name_the_patient_column_differently(records, tmp_path):
+    table = write_csv(tmp_path / "t.csv", renamed(records[7:10], "patient", "Patient ID"))
+    assert load(records[:7], external=(str(table),)).known_groups.tolist() == PAIRS[:10]
+
+
+def test_tables_that_use_the_same_file_names_stay_apart(records, tmp_path):
+    a, b, c = (site_table(records[n : n + 4], tmp_path / str(n)) for n in (0, 4, 8))
+    cohort = load([a], external=(b, c))
+    assert cohort.known_groups.tolist() == PAIRS[:12]
+    assert len({r["case"] for r in cohort.records}) == 12 and len(set(cohort.external)) == 3
+    assert load([a], external=(f"validation={b}",)).external[-1] == "external-validation"
+    with pytest.raises(InputError, match="is already the case 'images/0'"):
+        load([a, b])
+
+
+def test_two_files_with_one_case(records, tmp_path, caplog):
+    twins = [
+        without(records, "case")[0]
+        | {"image": write_image(tmp_path / name, read_image(records[n]["image"]))}
+        for n, name in ((0, "a.jpg"), (9, "a.png"))
+    ]
+    load([*twins, *records[1:6]])
+    assert "differ only in extension" in caplog.text
+    for field, other in ("label", "fungal"), ("patient", "x"):
+        with pytest.raises(InputError, match=rf"different {field}s: .*a\.jpg, .*a\.png"):
+            load([twins[0], twins[1] | {field: other}, *records[1:6]])
+
+
+@pytest.mark.parametrize("cell", ["-", "?", "Unknown", "\u2014", "."])
+def test_a_placeholder_is_not_a_label(records, cell):
+    unsure = [records[0] | {"label": cell, "fungi": cell}, *records[1:6]]
+    for options in {}, {"merge": ("a=fungal", "b=*")}, {"label": ("bacteria", "fungi")}:
+        with pytest.raises(InputError, match=r"eye000: .* is not a label"):
+            load(unsure, **options)
+    assert len(load(unsure, where=(f"label!={cell}",)).records) == 5
+    assert "unsure" in load(unsure, merge=(f"unsure={cell}",)).classes
+
+
+def test_plus_and_minus_are_labels(records):
+    signed = [record | {"label": "+-"[n % 2]} for n, record in enumerate(records[:4])]
+    assert load(signed).classes == ("-", "+")
+
+
+def test_folders_of_sets_classes_and_patients(records, tmp_path):
+    sets = {"bacterial": "train", "fungal": "test"}
+    cohort = load(
+        [filed(records, tmp_path, lambda r: f"{sets[r['label']]}/{r['label']}/{r['patient']}")]
+    )
+    assert all(record["split"] == sets[record["truth"]] for record in cohort.records)
+    assert cohort.known_groups.tolist() == [*range(20)] * 2
+
+
+def test_frames_without_pictures_get_one_line_of_advice():
+    frames = [{"video": "v.mp4", "frame": n, "label": n % 2} for n in range(9)]
+    with pytest.raises(InputError, match=r"^no image in the records of v: pipe .* oto-frames"):
+        load(frames)

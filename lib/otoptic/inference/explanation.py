@@ -16,7 +16,7 @@ from otoptic.inference.heatmap_files import write_heatmap
 from otoptic.inference.models import Fold, Model, open_model
 from otoptic.inference.prediction import answer, noting_training_data
 from otoptic.inference.scoring import score_inputs
-from otoptic.inference.sources import find_inputs, source_of, with_frames
+from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.names import value_key
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
@@ -24,6 +24,7 @@ from otoptic.nets.specs import BACKBONES, output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
 from otoptic.training.card import Card
+from otoptic.training.sources import source_of
 
 log = logging.getLogger(__name__)
 

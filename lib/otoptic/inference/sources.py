@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from otoptic.errors import InputError, OnError, Source, reporting
 from otoptic.images import IMAGE_SUFFIXES
-from otoptic.inputs import expand_folder, gather
 from otoptic.records import Record
 from otoptic.regions import REGION_SUFFIXES, read_regions
 from otoptic.training.card import InputSpec
 from otoptic.training.preprocess import LOADED
+from otoptic.training.sources import each_input
 
 _NPY_MAGIC = b"\x93"
 
@@ -28,30 +28,12 @@ def find_inputs(
             yield from _piped_ears()
         return
     suffixes = IMAGE_SUFFIXES if spec.kind == "photo" else REGION_SUFFIXES
-    for given in gather(inputs, "image", on_error):
-        given.pop(LOADED, None)
-        with reporting(source_of(given), on_error):
-            for record in (
-                expand_folder(given, "image", suffixes) if given.get("image") else [given]
-            ):
-                with reporting(source_of(record), on_error):
-                    yield from [record] if spec.kind == "photo" else _ears(record)
-
-
-def source_of(record: Record) -> str:
-    """What a message calls a record."""
-    return record.get("image") or record["case"]
+    yield from (written(record) for record, _ in each_input(inputs, suffixes, on_error))
 
 
 def written(record: Record) -> Record:
     """The record as it leaves a command: without the pixels that were loaded into it."""
     return {name: value for name, value in record.items() if name != LOADED}
-
-
-def _ears(record: Record) -> list[Record]:
-    if not str(record.get("image")).lower().endswith(REGION_SUFFIXES):
-        return [record]  # `prepare` says what is wrong with it
-    return [region.record for region in read_regions(record)]
 
 
 def _array_is_piped() -> bool:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from otoptic.names import PATIENT_COLUMNS, find_name
-from otoptic.records import Record
+from otoptic.records import Record, patient_field
 from otoptic.tables import to_csv
 from otoptic.training.card import Card
 
@@ -43,14 +42,18 @@ def _row(record: Record, card: Card) -> Record:
 def placed(answer: Record, per_fold: bool) -> Record:
     """An answer of `predict` with the table's `fold`, `set` and `group`. A mean has no fold."""
     folds = answer["folds"]
-    patient = find_name(answer, "group", *PATIENT_COLUMNS)
+    patient = patient_field(answer)
     kept = {"input_fold": answer["fold"]} if "fold" in answer and not per_fold else {}
+    if patient and answer.get("group", answer[patient]) != answer[patient]:
+        kept["input_group"] = answer["group"]  # perhaps an arm of the study
     return (
         {name: value for name, value in answer.items() if name != "folds"}
         | kept
         | {
             "fold": folds[0] if len(folds) == 1 else None,
             "set": "train" if answer.get("trained_on") else answer.get("set", "test"),
-            "group": answer[patient] if patient else answer.get("scan", answer["case"]),
+            "group": next(
+                answer[name] for name in (patient, "group", "scan", "case") if name in answer
+            ),
         }
     )

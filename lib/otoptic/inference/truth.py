@@ -8,10 +8,9 @@ from otoptic.names import find_name
 from otoptic.records import Record
 from otoptic.training.card import Card
 from otoptic.training.classes import Labelling, with_truth
+from otoptic.training.sources import LABEL_COLUMNS
 
 log = logging.getLogger(__name__)
-
-_USUAL_COLUMNS = ("truth", "label", "class", "diagnosis")
 
 
 def labelled(records: Iterable[Record], card: Card, table: Source | None) -> Iterator[Record]:
@@ -39,9 +38,11 @@ def _labelling(record: Record, card: Card, guess: bool) -> Labelling | None:
     if card.task == "multilabel":
         found = [find_name(record, name) for name in card.classes]
         columns = tuple(have or name for have, name in zip(found, card.classes, strict=True))
-        return Labelling(columns) if any(found) else None
+        signs = all(record.get(column) in ("+", "-") for column in columns)
+        return Labelling(columns, signs=signs) if any(found) else None
+    signs = "-" in card.classes
     if column := find_name(record, *card.labels):
-        return Labelling((column,), card.merge, card.bands)
+        return Labelling((column,), card.merge, card.bands, signs)
     # Another column may be about another question, unless its table was given for this one.
-    column = find_name(record, *_USUAL_COLUMNS) if guess else None
-    return Labelling((column,), card.merge) if column else None
+    column = find_name(record, "truth", *LABEL_COLUMNS) if guess else None
+    return Labelling((column,), card.merge, signs=signs) if column else None

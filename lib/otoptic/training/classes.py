@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.files import natural_key
-from otoptic.names import NO, YES, value_key, yes_or_no
+from otoptic.names import NO, YES, name_key, value_key, yes_or_no
 from otoptic.nets.specs import Task
 from otoptic.records import Record
 
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 100
 
 _NEGATIVE = NO | {"normal", "healthy", "control", "none", "other", "rest"}
+_UNKNOWN = {"", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Labelling:
     columns: tuple[str, ...]  # several make the task multi-label
     merge: tuple[str, ...] = ()  # "NEW=old1,old2"; "NEW=*" takes what no other rule names
     bands: tuple[float, ...] = ()  # 18, 40 makes 0-17, 18-39 and 40+
+    signs: bool = False  # the labels are + and -, so a dash does not stand for an empty cell
 
     def __post_init__(self) -> None:
         if any(low >= high for low, high in pairwise(self.bands)):
@@ -36,7 +38,7 @@ class Labelling:
             raise UsageError("merging and bands need a single label column")
 
     def renames(self) -> dict[str, str]:
-        renames = {}
+        renames: dict[str, str] = {}
         for rule in self.merge:
             new, equals, old = rule.partition("=")
             if not (new and equals and old):
@@ -46,24 +48,28 @@ class Labelling:
 
     def class_of(self, record: Record) -> str:
         """The class of a record with one label, spelled as in the record unless it is renamed."""
-        cell = str(_cell(record, self.columns[0]))
+        cell = str(self._cell(record, self.columns[0]))
         name = _band(cell, self.bands) if self.bands else " ".join(cell.split())
         renames = self.renames()
         return renames.get(value_key(name), renames.get("*", name))
 
     def findings_of(self, record: Record) -> list[int]:
         """0 or 1 for each label of a multi-label record."""
-        answers = [yes_or_no(_cell(record, column)) for column in self.columns]
+        answers = [yes_or_no(self._cell(record, column)) for column in self.columns]
         if None in answers:
             column = self.columns[answers.index(None)]
             raise InputError(f"'{column}' must be 0/1 or yes/no; got '{record[column]}'")
         return [int(bool(answer)) for answer in answers]
 
-
-def _cell(record: Record, column: str) -> object:
-    if record.get(column) in (None, ""):
-        raise InputError(f"no value for '{column}'")
-    return record[column]
+    def _cell(self, record: Record, column: str) -> object:
+        cell = record.get(column)
+        if cell in (None, ""):
+            raise InputError(f"no value for '{column}'")
+        unknown = name_key(str(cell)).strip("?\u2013\u2014") in _UNKNOWN
+        if unknown and not (self.signs and cell == "-") and value_key(cell) not in self.renames():
+            advice = f"correct it, or leave it out with --where '{column}!={cell}'"
+            raise InputError(f"'{cell}' in '{column}' is not a label; {advice}")
+        return cell
 
 
 def band_names(edges: Sequence[float]) -> list[str]:

@@ -2,28 +2,30 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from otoptic.errors import InputError, OnError, Source, reporting, some
-from otoptic.names import PATIENT_COLUMNS, find_name, require_name, value_key
+from otoptic.names import require_name, value_key
 from otoptic.nets.specs import Task
 from otoptic.parallel import submit_ahead
-from otoptic.records import Record, case_of
+from otoptic.records import Record, case_of, patient_field
 from otoptic.training.classes import Labelling, find_classes, with_truth
 from otoptic.training.confounders import warn_of_confounders
 from otoptic.training.duplicates import THUMBNAIL_PX, Fingerprint, fingerprint
-from otoptic.training.groups import find_groups
+from otoptic.training.groups import find_groups, patient_key
 from otoptic.training.labels import attach_labels
 from otoptic.training.preprocess import content_key, holds_region, read_picture
 from otoptic.training.sources import (
     LABEL_COLUMNS,
     field_names,
+    origin_of,
     read_data,
     select,
+    source_of,
     with_fields_spelled,
     with_folder_labels,
 )
@@ -39,7 +41,7 @@ _EXTERNAL = "_external"
 class CohortOptions:
     label: tuple[str, ...] = ()  # by default the first of LABEL_COLUMNS
     labels_table: Source | None = None
-    group: str | None = None  # by default the first of PATIENT_COLUMNS
+    group: str | None = None  # by default a patient column
     positive: str | None = None
     where: tuple[str, ...] = ()  # "COL=a,b" or "COL!=a"
     merge: tuple[str, ...] = ()
@@ -74,8 +76,9 @@ def load_cohort(inputs: Sequence[Source | Record], options: CohortOptions) -> Co
     columns = tuple(require_name(names, column) for column in options.label)
     columns = columns or (require_name(names, *LABEL_COLUMNS),)
     group = require_name(names, options.group) if options.group else None
-    group = group or find_name(names, *PATIENT_COLUMNS)
-    labelling = Labelling(columns, options.merge, options.bands)
+    group = group or patient_field(names)
+    signs = any(record.get(column) == "+" for record in records for column in columns)
+    labelling = Labelling(columns, options.merge, options.bands, signs)
 
     keys, prints = _read_files(records, problems.append)
     task, classes, records = _labelled(records, labelling, options.positive, group, problems)
@@ -83,8 +86,9 @@ def load_cohort(inputs: Sequence[Source | Record], options: CohortOptions) -> Co
         raise _all_of(problems)
     external = np.array([record.pop(_EXTERNAL, "") for record in records], dtype=object)
     truth = _truth_matrix(records, task, classes)
-    _check_agreement(records, keys, truth)
-    groups = find_groups(records, group, keys, prints, truth)
+    _check_cases(records, truth, group)
+    _warn_of_torn_copies(records, keys, truth)
+    groups = find_groups(records, group, keys, prints, truth, external)
     warn_of_confounders(records, truth, classes)
     _name_groups(records, groups.likely, group)
     return Cohort(
@@ -96,16 +100,46 @@ def _records(
     inputs: Sequence[Source | Record], options: CohortOptions, on_error: OnError
 ) -> list[Record]:
     records = read_data(inputs, on_error)
-    for entry in options.external:
-        name, _, data = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
-        name = name or ("external" if len(options.external) == 1 else Path(case_of(data)).name)
+    for name, data in _external_sets(options.external):
         records += [record | {_EXTERNAL: name} for record in read_data([data], on_error)]
     if len(records) > MAX_RECORDS:
         raise InputError(f"more than {MAX_RECORDS:,} records, the limit for a run")
     if options.labels_table and records:
         records = attach_labels(records, options.labels_table)
     records = with_fields_spelled(with_folder_labels(records))
-    return select(records, options.where) if records else []
+    records = select(records, options.where) if records else []
+    if frames := [record["case"] for record in records if not record.get("image")]:
+        raise InputError(
+            f"no image in the records of {some(dict.fromkeys(frames))}: pipe videos and frames"
+            " through oto-frames or oto-stitch first, and scans through ct-roi -o DIR"
+        )
+    return _with_own_cases(records)
+
+
+def _external_sets(entries: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each set's name and data. A set called `validation` is still only tested on."""
+    stems = [Path(case_of(entry)).name for entry in entries]
+    for entry, stem in zip(entries, stems, strict=True):
+        name, _, data = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
+        unnamed = stem if stems.count(stem) == 1 else case_of(data)
+        name = name or ("external" if len(entries) == 1 else unnamed)
+        yield f"external-{name}" if name in ("train", "validation", "excluded") else name, data
+
+
+def _with_own_cases(records: Sequence[Record]) -> list[Record]:
+    """An external table's `images/1.jpg` is not the training table's: it takes its set's name."""
+    sources = defaultdict(set)
+    for record in records:
+        sources[record["case"]].add((record.get(_EXTERNAL), origin_of(record)))
+    shared = {
+        case
+        for case, pairs in sources.items()
+        if all(len(set(values)) > 1 for values in zip(*pairs, strict=True))
+    }
+    return [
+        r | {"case": f"{r[_EXTERNAL]}/{r['case']}"} if _EXTERNAL in r and r["case"] in shared else r
+        for r in records
+    ]
 
 
 def _read_files(
@@ -119,7 +153,7 @@ def _read_files(
 
     read_files = []
     for record, future in submit_ahead(read, records):
-        with reporting(record.get("image") or record["case"], on_error):
+        with reporting(source_of(record), on_error):
             read_files.append(future.result())
     return [key for key, _ in read_files], [each for _, each in read_files]
 
@@ -147,7 +181,7 @@ def _labelled(
     for record in records:
         with reporting(record["case"], problems.append):
             labelled.append(with_truth(record, labelling, classes))
-            if group and record.get(group) in (None, "") and _EXTERNAL not in record:
+            if group and not patient_key(record, group) and _EXTERNAL not in record:
                 raise InputError(f"no value for '{group}', so it could leak between folds")
     return task, classes, labelled
 
@@ -165,14 +199,31 @@ def _truth_matrix(records: Sequence[Record], task: Task, classes: Sequence[str])
     return np.array([[r["truth"] == name for name in classes] for r in records], np.float32)
 
 
-def _check_agreement(records: Sequence[Record], keys: Sequence[str], truth: np.ndarray) -> None:
-    """A case gets one diagnosis. Copies of a picture should too, but public data often errs."""
-    by_case, by_content = defaultdict(set), defaultdict(set)
-    for record, key, row in zip(records, keys, map(bytes, truth), strict=True):
-        by_case[record["case"]].add(row)
+def _check_cases(records: Sequence[Record], truth: np.ndarray, group: str | None) -> None:
+    """A case is one patient's, and gets one diagnosis. `a.jpg` and `a.png` are one case."""
+    cases, patient = defaultdict(list), patient_field([group or ""])
+    for record, row in zip(records, map(bytes, truth), strict=True):
+        cases[record["case"]].append((record["image"], row, patient_key(record, patient)))
+    problems, twins = [], []
+    for case, members in cases.items():
+        images, labels, patients = map(set, zip(*members, strict=True))
+        if len(labels) > 1 or len(patients - {None}) > 1:
+            what = "labels" if len(labels) > 1 else "patients"
+            cause = f"one case has several different {what}: {some(sorted(images))}"
+            problems.append(InputError(cause, case))
+        elif len(set(map(case_of, images))) < len(images):
+            twins.append(case)
+    if problems:
+        raise _all_of(problems)
+    if twins:
+        log.warning("files that differ only in extension count as one case: %s", some(twins))
+
+
+def _warn_of_torn_copies(records: Sequence[Record], keys: Sequence[str], truth: np.ndarray) -> None:
+    """Not an error, because public data often labels two copies differently."""
+    by_content = defaultdict(set)
+    for key, row in zip(keys, map(bytes, truth), strict=True):
         by_content[key].add(row)
-    if torn := [case for case, rows in by_case.items() if len(rows) > 1]:
-        raise _all_of([InputError("one case has several different labels", case) for case in torn])
     pairs = zip(records, keys, strict=True)
     if copies := [record["case"] for record, key in pairs if len(by_content[key]) > 1]:
         log.warning("identical files have different labels: %s", some(copies))

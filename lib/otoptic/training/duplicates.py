@@ -87,7 +87,7 @@ def _candidates(look: np.ndarray, texture: np.ndarray) -> list[tuple[np.ndarray,
     short = np.concatenate([look[block].astype("f4") @ projection for block in blocks])
     count = min(_NEIGHBOURS, len(look) - 1)
     short /= np.linalg.norm(short, axis=2, keepdims=True) + 1e-6
-    found = []
+    found: list[tuple[np.ndarray, ...]] = []
     for block in blocks:
         for mirrored in (0, 1):
             nearness = short[block, mirrored] @ short[:, 0].T

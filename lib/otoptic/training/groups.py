@@ -1,21 +1,26 @@
 """Which records must stay together in a split: a patient's, a video's, and copies."""
 
 import logging
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from otoptic.names import value_key
-from otoptic.records import Record
+from otoptic.names import find_name, value_key
+from otoptic.records import Record, patient_field
 from otoptic.training.duplicates import Fingerprint, find_links
+from otoptic.training.sources import SUBFOLDER, field_names
 
 log = logging.getLogger(__name__)
 
 # Looking alike is weak evidence, and chains of it would swallow a cohort of similar eyes.
 _LARGEST_SHARE_OF_COHORT = 0.05
 _LARGEST_SHARE_OF_CLASS = 0.2
+# These often stand for a patient. With only a few values they are a trial or a batch instead.
+_OTHER_IDS = ("study_id", "study_no", "study_number", "record_id", "case_id", "id", SUBFOLDER)
+_FEWEST_IDS = 10
 
 
 @dataclass(frozen=True)
@@ -30,15 +35,20 @@ def find_groups(
     keys: Sequence[str],
     prints: Sequence[Fingerprint | None],
     truth: np.ndarray,
+    external: np.ndarray,
 ) -> Groups:
     """Group the records, and say by what. `keys` identify content; arrays have no `prints`."""
     sets = DisjointSet(range(len(records)))
-    if column:
-        _join_equal(sets, [value_key(r[column]) if column in r else None for r in records])
+    others = [] if column else _other_ids(records)
+    _join_equal(sets, [patient_key(record, column) for record in records])
+    for name in others:  # another site counts from 1 again
+        ids = [_id_key(record.get(name)) for record in records]
+        _join_equal(sets, [key and (key, site) for key, site in zip(ids, external, strict=True)])
     for field in ("case", "video", "scan"):
         _join_equal(sets, [record.get(field) for record in records])
     source = next((field for field in ("video", "scan") if field in records[0]), "case")
-    log.info("grouped by %s: %d groups", column or f"{source} (no patient column)", sets.n_subsets)
+    basis = column or f"{', '.join(others) or source} (no patient column; --group names one)"
+    log.info("grouped by %s: %d groups", basis, sets.n_subsets)
 
     named = sets.n_subsets
     _join_equal(sets, keys)
@@ -52,6 +62,27 @@ def find_groups(
     if sets.n_subsets < named:
         log.info("keeping duplicates and near-duplicates together leaves %d groups", sets.n_subsets)
     return Groups(known, _numbers(sets))
+
+
+def patient_key(record: Record, column: str | None) -> Hashable | None:
+    """Whose record it is. An external table may have its own name for the patient column."""
+    if column and column not in record and patient_field([column]):
+        column = patient_field(record)
+    return _id_key(record.get(column or ""))
+
+
+def _id_key(cell: object) -> tuple[str, ...] | None:
+    """The form in which `P-007` and `p7` are one id: spreadsheets drop zeros, and typists vary."""
+    if cell in (None, ""):
+        return None
+    parts = re.findall(r"\d+|[^\W\d_]+", value_key(cell))
+    return tuple(part.lstrip("0") for part in parts) or (str(cell),)
+
+
+def _other_ids(records: Sequence[Record]) -> list[str]:
+    fields = field_names(records)
+    names = filter(None, (find_name(fields, name) for name in _OTHER_IDS))
+    return [name for name in names if len({_id_key(r.get(name)) for r in records}) >= _FEWEST_IDS]
 
 
 def _join_equal(sets: DisjointSet, values: Sequence[Hashable | None]) -> None:

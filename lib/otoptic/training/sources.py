@@ -1,59 +1,85 @@
 """Training data as records: from tables, streams and folders, with rows filtered."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from otoptic.errors import OnError, Source, UsageError, reporting, some
+from otoptic.errors import InputError, OnError, Source, UsageError, reporting, some
 from otoptic.images import IMAGE_SUFFIXES
-from otoptic.inputs import expand_folder, gather
+from otoptic.inputs import PATH_FIELDS, expand_folder, gather
 from otoptic.names import find_name, name_key, require_name, value_key
-from otoptic.records import Record
+from otoptic.records import Record, case_of
 from otoptic.regions import REGION_SUFFIXES, is_region, read_regions
 
 log = logging.getLogger(__name__)
 
 LABEL_COLUMNS = ("label", "class", "diagnosis", "truth")
+SUBFOLDER = "subfolder"
 
-_FOLDER = "_folder"
+_FOLDERS = "_folders"
+_SET_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def read_data(inputs: Sequence[Source | Record], on_error: OnError) -> list[Record]:
-    """A record for each picture or ear."""
-    records = []
-    for given in gather(inputs, "image", on_error):
-        with reporting(given["case"], on_error):
-            for record in list(_files(given)):
-                with reporting(record["case"], on_error):
-                    records += _ears(record) if is_region(record.get("image", "")) else [record]
-    return records
+    """A record for each picture or ear, which remembers the folders that it was filed in."""
+    found = each_input(inputs, (*IMAGE_SUFFIXES, *REGION_SUFFIXES), on_error)
+    return [record | {_FOLDERS: folders} if folders else record for record, folders in found]
 
 
-def _ears(record: Record) -> list[Record]:
-    return [region.record for region in read_regions(record)]
+def each_input(
+    inputs: Sequence[Source | Record], suffixes: Collection[str], on_error: OnError
+) -> Iterator[tuple[Record, tuple[str, ...]]]:
+    """Each picture, frame or ear, with the folders between it and the one that was named."""
+    for given in _distinct(inputs, on_error):
+        if not given.get("image"):
+            yield given, ()
+            continue
+        with reporting(given["image"], on_error):
+            for record in expand_folder(given, "image", suffixes):
+                folders = Path(record["image"]).relative_to(given["image"]).parts[:-1]
+                has_ears = ".npy" in suffixes and is_region(record["image"])
+                with reporting(record["image"], on_error):
+                    found = [ear.record for ear in read_regions(record)] if has_ears else [record]
+                    yield from ((each, folders) for each in found)
 
 
-def _files(given: Record) -> Iterator[Record]:
-    if "image" not in given:
-        yield given
-        return
-    for record in expand_folder(given, "image", (*IMAGE_SUFFIXES, *REGION_SUFFIXES)):
-        below = Path(record["image"]).relative_to(given["image"]).parts
-        yield record | {_FOLDER: below[0]} if len(below) > 1 else record
+def _distinct(inputs: Sequence[Source | Record], on_error: OnError) -> Iterator[Record]:
+    """Two hospitals' tables may each list an `images/1.jpg`, which must not become one case."""
+    first: dict[str, tuple[object, str]] = {}
+    for item in inputs or ["-"]:
+        for record in gather([item], "image", on_error):
+            case, path = record["case"], origin_of(record)
+            if not isinstance(item, dict) and case_of(path).endswith(case):
+                table, other = first.setdefault(case, (item, path))
+                if table != item and case_of(other) != case_of(path):
+                    cause = f"{other} is already the case '{case}'; give the tables a case column"
+                    on_error(InputError(cause, path))
+                    continue
+            yield record
+
+
+def origin_of(record: Record) -> str:
+    """The scan or video that a record came from, or else its own file."""
+    return next(record[field] for field in reversed(PATH_FIELDS) if record.get(field))
+
+
+def source_of(record: Record) -> str:
+    """What a message calls a record."""
+    return record.get("image") or record["case"]
 
 
 def with_folder_labels(records: Sequence[Record]) -> list[Record]:
-    """In a folder of folders, their names are the `label`, unless a table has given labels."""
-    filed = [record for record in records if _FOLDER in record]
-    labelled = find_name(field_names(filed), *LABEL_COLUMNS)
-    return [
-        {
-            "label" if name == _FOLDER else name: r[name]
-            for name in r
-            if name != _FOLDER or not labelled
-        }
-        for r in records
-    ]
+    """In `[SET/]CLASS/[SUBFOLDER/]file`, CLASS is the `label`, unless a table has given labels."""
+    labelled = find_name(field_names([r for r in records if _FOLDERS in r]), *LABEL_COLUMNS)
+    filed = []
+    for record in map(dict, records):
+        folders = list(record.pop(_FOLDERS, ()))
+        if folders and name_key(folders[0]) in _SET_FOLDERS:
+            record.setdefault("split", folders.pop(0))
+        if len(folders) > 1:
+            record.setdefault(SUBFOLDER, folders[1])
+        filed.append(record | {"label": folders[0]} if folders and not labelled else record)
+    return filed
 
 
 def field_names(records: Sequence[Record]) -> list[str]:

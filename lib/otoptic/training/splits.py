@@ -161,7 +161,8 @@ def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
             leaks |= leaking
     if leaks.any():
         log.warning(
-            "%d records are left out of training, as their patient or a copy is held out: %s",
+            "%d records are left out of training, as their patient or a copy is held out (if two"
+            " sites use the same ids for different patients, make them differ): %s",
             leaks.sum(),
             some(cohort.records[index]["case"] for index in np.flatnonzero(leaks)),
         )
