@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from otoptic.errors import InputError, UsageError
+from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.images import read_image, write_image
 from otoptic.inference import GradcamOptions, gradcam, predict
 from otoptic.phantoms.photos import draw_cornea
@@ -173,3 +173,11 @@ def test_quick_points_at_planted_lesions_by_default(tmp_path):
     trained(plan_of("quick", records[:50]), tmp_path / "run")
     found = maps(gradcam(tmp_path / "run", records[50:], tmp_path / "maps", ULCER))
     assert hits(found, masks[50:]) >= 0.9
+
+
+def test_an_unwritable_folder_ends_the_batch_with_one_error(eye_run, tmp_path):  # noqa: F811
+    (tmp_path / "file").touch()
+    errors = []
+    with pytest.raises(OtopticError, match="file/maps: Not a directory"):
+        list(gradcam(*eye_run[:2], tmp_path / "file/maps", on_error=errors.append))
+    assert errors == []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from otoptic.errors import OnError, Source, UsageError, raise_error, reporting, some
+from otoptic.errors import OnError, OtopticError, Source, UsageError, raise_error, reporting, some
 from otoptic.files import output_stem
 from otoptic.inference.batches import Prepared, Scored, prepared
 from otoptic.inference.decisions import leading_class
@@ -90,7 +90,10 @@ class _Explainer:
             what = (item.key, self.model.path.absolute(), name, *how.values())
             stem = self.folder / output_stem(record["case"], "\0".join(map(str, what)))
             signed, probability = self._map(item, features, index), scored["scores"][name]
-            files = write_heatmap(stem, record, card.input, signed, name, probability)
+            try:
+                files = write_heatmap(stem, record, card.input, signed, name, probability)
+            except OSError as error:  # not an InputError: every later input would fail too
+                raise OtopticError(error.strerror or str(error), self.folder) from error
             results.append(scored | {"class": name, "probability": probability} | files | how)
         return results
 
