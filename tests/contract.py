@@ -11,6 +11,7 @@ class TestContract(Contract):
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -43,6 +44,8 @@ def refuse(event, arguments):
         os._exit(99)
 sys.addaudithook(refuse)
 """
+# Compiled libraries and child processes bypass that hook, but not the kernel.
+STRACE = ("strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg", "-o")
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,11 @@ class Contract:
         (hook / "sitecustomize.py").write_text(NO_NETWORK)
         folder = tmp_path_factory.mktemp("résultats 1")
         env = {"PYTHONPATH": str(hook)}
-        return folder, run(cls.command, *example.arguments(), cwd=folder, env=env)
+        calls = hook / "system-calls"
+        under = [*STRACE, calls] if shutil.which("strace") else []
+        result = run(cls.command, *example.arguments(), cwd=folder, env=env, under=under)
+        assert not under or "AF_INET" not in calls.read_text(), calls.read_text()
+        return folder, result
 
     def assert_only_own_messages(self, result):
         lines = result.stderr.splitlines()

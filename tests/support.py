@@ -41,12 +41,14 @@ def command_line(command, *arguments):
     return [str(BIN / command), *map(str, arguments)]
 
 
-def run(command, *arguments, stdin=b"", cwd=None, env=None, status=0, timeout=900, **popen):
+def run(
+    command, *arguments, stdin=b"", cwd=None, env=None, status=0, timeout=900, under=(), **popen
+):
     """Run a command and check its exit status (None: any). `stdin` is bytes, text or records."""
     if isinstance(stdin, list):
         stdin = "".join(json.dumps(record, default=str) + "\n" for record in stdin)
     done = subprocess.run(
-        command_line(command, *arguments),
+        [*under, *command_line(command, *arguments)],
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         capture_output=True,
         cwd=cwd,
