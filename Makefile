@@ -17,7 +17,7 @@ help: ## List these targets
 install: $(INSTALLED) ## Install the commands into .venv
 
 test: $(INSTALLED)-dev ## Run the tests; OTOPTIC_DATA adds those on public data
-	pytest -q -n 2 --dist loadfile -m "not torch"
+	pytest -q -n 2 --dist loadfile -m "not torch" --durations 10
 
 test-torch: $(INSTALLED)-torch ## Run the tests that need PyTorch, a download of several GB
 	pytest -q -m torch

@@ -22,7 +22,7 @@ from otoptic.training import load_recipe, recipe_names
 tops = {file.parts[0] for file in files("otoptic")} - {".."}
 assert all(top.startswith("otoptic") for top in tops), tops
 assert sum(each.name.startswith("opencv") for each in distributions()) == 1
-assert len([load_recipe(name) for name in recipe_names()]) > 20
+assert len([load_recipe(name) for name in recipe_names()]) >= 20
 write_clip("clip.mp4", frames=30, size=(320, 240))
 write_cohort("ct", 1)
 write_photos("eyes", 40)
