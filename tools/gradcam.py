@@ -8,21 +8,13 @@ import typer
 from otoptic import inference, report
 from otoptic.report.figures import plot_format
 
-from ._options import OutputFolder
+from ._options import ModelInputs, ModelPath, OutputFolder, TruthTable
 from ._shell import Command, emit, fail, track
 
 
 def gradcam(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model folder, or a RUN from train-cnn.")
-    ],
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="FILE...",
-            help="Pictures, regions, folders or tables; without any, records or an array on stdin.",
-        ),
-    ] = None,
+    model: ModelPath,
+    inputs: ModelInputs = None,
     output: OutputFolder = Path("heatmaps"),
     classes: Annotated[
         list[str] | None,
@@ -49,9 +41,7 @@ def gradcam(
             "an ImageNet backbone.",
         ),
     ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
-    ] = None,
+    labels: TruthTable = None,
     gallery: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Also draw each class's best and worst predictions."),

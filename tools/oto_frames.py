@@ -5,19 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ._options import OutputFolder
+from ._options import Clips, OutputFolder
 from ._shell import Command, emit, fail, track
 
 
 def oto_frames(
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[VIDEO]...",
-            help="Videos, folders or manifests; none reads records from stdin.",
-            show_default=False,
-        ),
-    ] = None,
+    inputs: Clips = None,
     every: Annotated[int | None, typer.Option(metavar="N", help="Keep every Nth frame.")] = None,
     fps: Annotated[
         float | None, typer.Option(metavar="F", help="Keep at most F frames a second.")

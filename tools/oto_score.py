@@ -8,18 +8,12 @@ import typer
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Method, parse_bins
 from otoptic.report.figures import plot_format
 
+from ._options import Clips
 from ._shell import Command, emit, fail, track
 
 
 def oto_score(
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[VIDEO|FOLDER]...",
-            help="Videos, folders of frames or manifests; none reads records from stdin.",
-            show_default=False,
-        ),
-    ] = None,
+    inputs: Clips = None,
     method: Annotated[
         Method,
         typer.Option(help="focus: detail in the tissue. otoxnet: the index of Binol et al."),

@@ -8,19 +8,12 @@ import typer
 
 from otoptic.otoscopy.options import parse_bins
 
-from ._options import OutputFolder
+from ._options import Clips, OutputFolder
 from ._shell import Command, emit, fail, track
 
 
 def oto_stitch(
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[VIDEO|FOLDER]...",
-            help="Videos, folders of frames or manifests; none reads records from stdin.",
-            show_default=False,
-        ),
-    ] = None,
+    inputs: Clips = None,
     bins: Annotated[
         str | None,
         typer.Option(

@@ -9,22 +9,15 @@ import typer
 from otoptic import inference, training
 from otoptic.errors import UsageError
 
+from ._options import ModelInputs, ModelPath, TruthTable
 from ._shell import Command, emit, fail, track, write
 
 _RELEASED = "The CT authors' released weights"
 
 
 def predict(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model folder, or a RUN from train-cnn.")
-    ],
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="FILE...",
-            help="Pictures, regions, folders or tables; without any, records or an array on stdin.",
-        ),
-    ] = None,
+    model: ModelPath,
+    inputs: ModelInputs = None,
     by: Annotated[
         Literal["image", "case"],
         typer.Option(help="One answer for each image, or for each case by the model's rule."),
@@ -36,9 +29,7 @@ def predict(
         list[Path] | None,
         typer.Option("--with", metavar="MODEL", help="Average with this model too; repeatable."),
     ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
-    ] = None,
+    labels: TruthTable = None,
     threshold: Annotated[
         float | None,
         typer.Option(min=0, max=1, metavar="P", help="Decide at this score, not the model's own."),
