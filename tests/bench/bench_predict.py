@@ -40,7 +40,8 @@ def main(folder):
         phone = write_image(folder / "phone.jpg", cv2.resize(read_image(photos[0]), (4000, 3000)))
         for number in range(200):
             (folder / "many" / f"phone{number}.jpg").hardlink_to(phone)
-        compare("predict, 20,000 photographs", model, folder / "many", MANY, "")
+        many = time_process(["predict", model, folder / "many"], repeats=1)
+        row("predict, 20,000 photographs, 200 of them 12 megapixels", many)
 
 
 if __name__ == "__main__":

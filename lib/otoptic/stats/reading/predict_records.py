@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from otoptic.names import PATIENT_COLUMNS
+from otoptic.records import patient_field
 from otoptic.tables import Table
 
 _SCORES = "scores."
@@ -24,7 +24,9 @@ def as_predictions(table: Table) -> Table:
     columns = {
         "fold": pl.col("folds").str.extract(r"^\[(\d+)\]\s*$"),
         "set": pl.when(trained_on).then(pl.lit("train")).otherwise(own_set),
-        "group": pl.col(table.find("group", *PATIENT_COLUMNS, "scan") or "case"),
+        "group": pl.col(
+            table.find("group", patient_field(table.frame.columns) or "scan") or "case"
+        ),
     } | {f"p_{name}": pl.col(_SCORES + name) for name in scored}
     others = pl.exclude("^(p_|scores\\.).*$", "fold", "set", "group")
     return replace(table, frame=frame.select(others, **columns))
