@@ -88,7 +88,8 @@ def train_cnn(
         int | None, _split(metavar="K", min=1, help="How many folds; 1 holds out a fifth.")
     ] = None,
     splits: Annotated[
-        Path | None, _split(metavar="FILE", help="Use the splits.csv of another run, or your own.")
+        Path | None,
+        _split(metavar="FILE", help="Another run's splits.csv, or your own; overrides --folds."),
     ] = None,
     split_by: Annotated[
         str | None, _split(metavar="COL", help="Fixed splits; each other value is a test set.")
