@@ -14,7 +14,7 @@ from otoptic.records import Record, to_json
 from otoptic.training.card import Card
 from otoptic.training.cohort import Cohort, CohortOptions, load_cohort
 from otoptic.training.preprocess import resolve_input
-from otoptic.training.recipe import Recipe
+from otoptic.training.recipe import DataSpec, Recipe
 from otoptic.training.splits import Fold, SplitOptions, Splits, make_splits
 
 
@@ -31,7 +31,8 @@ class Plan:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for plans that train the same models, so that one can finish the other's run."""
-        recipe = msgspec.structs.replace(self.recipe, name="", description="")
+        # The recipe's `data` only gave defaults for the cohort and splits, which count themselves.
+        recipe = msgspec.structs.replace(self.recipe, name="", description="", data=DataSpec())
         parts = [
             msgspec.to_builtins(recipe),
             [self.seed, self.weights and content_hash(self.weights), self.splits.validation_drawn],
