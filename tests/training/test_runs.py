@@ -150,3 +150,9 @@ def test_every_volume_of_another_size_is_named_before_training(tmp_path):
         np.save(path, np.load(path)[:12])
     with pytest.raises(InputError, match=r"(?s)v003.*12x16x16.*v008"):
         trained(plan_of("com-3d", table), tmp_path / "run")
+
+
+def test_a_folds_model_folder_names_no_case_or_patient(finished):
+    shared = b"".join(contents(finished / "fold-1").values())
+    first = rows_of(finished / "predictions.csv")[0]
+    assert first["case"].encode() not in shared and b"patient" not in shared

@@ -6,12 +6,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from otoptic.inference.table import predictions_csv
 from otoptic.training.fitting import FoldFit
 from otoptic.training.model_folder import save_model
 from otoptic.training.progress import Reporter
 from otoptic.training.results import FoldResult, choose_thresholds
-from otoptic.training.run_folder import PREDICTIONS
 from otoptic.training.splits import Fold
 from otoptic.training.trainer import Trainer
 
@@ -35,14 +33,13 @@ def train_fold(
     tests = np.concatenate([fold.train[:0], *fold.tests.values()])
     _score(trainer, tests, scores, reporter, f"fold {fold.number}: testing")
     keys = np.array(plan.cohort.keys)
-    table = predictions_csv(result.test_cases(plan), plan.card).encode()
     save_model(
         folder,
         trainer.finished_network(),
         msgspec.structs.replace(plan.card, thresholds=thresholds, fold=fold.number),
         trained=keys[np.concatenate([fold.train, fold.validation])].tolist(),
         held_out=keys[tests].tolist(),
-        extra=result.files() | {PREDICTIONS: table},
+        extra=result.files(),
         force=True,
     )
     checkpoint.unlink(missing_ok=True)
