@@ -28,6 +28,7 @@ WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
 MAX_VOXELS = 2**25
+MAX_NIFTI_HEADER_BYTES = 8 * 2**20
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
 
@@ -190,6 +191,7 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
 
     Path(path).stat()
     with parsing("NIfTI", path):
+        _check_nifti_header(path)
         image: Any = nibabel.load(path, mmap=False)
         if not (image.header["sform_code"] or image.header["qform_code"]):
             raise InputError("the header has no orientation, so left and right are unknown", path)
@@ -202,6 +204,20 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
         affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
     check_affine(affine, path)
     return image, affine
+
+
+def _check_nifti_header(path: Source) -> None:
+    """Parse it from a bounded piece first, as nibabel inflates extensions of any size."""
+    from nibabel import Nifti1Header, Nifti2Header, openers
+
+    with openers.ImageOpener(str(path)) as file:
+        start = file.read(MAX_NIFTI_HEADER_BYTES)
+    kind = Nifti2Header if Nifti2Header.may_contain_header(start) else Nifti1Header
+    if kind(start[: kind.sizeof_hdr]).get_data_offset() > MAX_NIFTI_HEADER_BYTES:
+        raise InputError(
+            f"the header is over the limit of {MAX_NIFTI_HEADER_BYTES >> 20} MiB", path
+        )
+    kind.from_fileobj(io.BytesIO(start))
 
 
 def check_affine(affine: np.ndarray, path: Source) -> None:

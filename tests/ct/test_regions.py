@@ -126,3 +126,15 @@ def test_the_montage_is_four_rows_of_eight_from_the_lowest_slice():
     sheet = montage(np.broadcast_to(np.arange(32, dtype=np.float32), (150, 150, 32)))
     assert np.array_equal(sheet[75::150, 75::150], np.arange(32).reshape(4, 8))
     assert to_grey(np.array([-2000, -1300, 700, 2700])).tolist() == [0, 0, 128, 255]
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_a_nifti_header_may_have_extensions_but_not_huge_ones(kind, tmp_path):
+    image, path = kind(np.ones((4, 4, 4), np.int16), np.eye(4)), tmp_path / "ear.nii.gz"
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"x" * 1000))
+    image.to_filename(path)
+    assert read_regions(path)[0].voxels.sum() == 64
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"x" * 9 * 2**20))
+    image.to_filename(path)
+    with pytest.raises(InputError, match="over the limit of 8 MiB"):
+        read_regions(path)
