@@ -57,6 +57,18 @@ def reporting(source: Source, on_error: OnError = raise_error) -> Iterator[None]
         on_error(from_os_error(error, source))
 
 
+@contextmanager
+def parsing(kind: str, path: Source) -> Iterator[None]:
+    """Around a format library, which meets a damaged file with an error of any class."""
+    try:
+        yield
+    except (InputError, FileNotFoundError, PermissionError, IsADirectoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"not a readable {kind} file ({cause})", path) from error
+
+
 def some(items: Iterable[object], most: int = 5) -> str:
     """List the first few items for a message: `a, b and 7 more`."""
     remaining = iter(items)

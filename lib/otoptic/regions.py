@@ -4,20 +4,18 @@ The axes run anterior to posterior, the patient's right to left (left to right i
 inferior to superior. An affine takes a voxel's three indices to LPS millimetres.
 """
 
-import gzip
 import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
-from otoptic.errors import InputError, Source
-from otoptic.files import write_bytes, write_whole
+from otoptic.errors import InputError, Source, parsing
+from otoptic.files import write_whole
+from otoptic.nifti import NIFTI_SUFFIXES, nifti_bytes, nifti_slabs, open_nifti
 from otoptic.records import Record, case_of, to_json
 
 FORMAT_VERSION = 1
@@ -25,12 +23,8 @@ DEFAULT_SIZE = (150, 150, 32)
 DEFAULT_SPACING_MM = (0.43, 0.43, 0.7)
 SIDES = ("right", "left")  # the order of a two-ear array
 WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
 REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
 MAX_VOXELS = 2**25
-MAX_NIFTI_HEADER_BYTES = 8 * 2**20
-
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
 
 _SPELLINGS = {  # AD and AS are the otologist's auris dextra and sinistra
     **dict.fromkeys(("right", "r", "rt", "right ear", "ad"), "right"),
@@ -155,18 +149,6 @@ def _ears(region: Region) -> list[Region]:
     ]
 
 
-@contextmanager
-def parsing(kind: str, path: Source) -> Iterator[None]:
-    """Around a format library, which meets a damaged file with an error of any class."""
-    try:
-        yield
-    except (InputError, FileNotFoundError, PermissionError, IsADirectoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"not a readable {kind} file ({cause})", path) from error
-
-
 def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Path) -> None:
     if not (len(shape) == 3 or (len(shape) == 4 and shape[0] == 2)) or 0 in shape:
         raise InputError(f"a region has three axes, or is a pair of such; got {shape}", path)
@@ -183,59 +165,6 @@ def _read_array(path: Path) -> np.ndarray:
         mapped = np.lib.format.open_memmap(path, mode="r")
     _check_layout(mapped.shape, mapped.dtype, path)
     return np.array(mapped, dtype=mapped.dtype.newbyteorder("="), order="C")
-
-
-def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
-    """A three-dimensional nibabel image, its voxels not yet read, and its affine to LPS mm."""
-    import nibabel
-
-    Path(path).stat()
-    with parsing("NIfTI", path):
-        _check_nifti_header(path)
-        image: Any = nibabel.load(path, mmap=False)
-        if not (image.header["sform_code"] or image.header["qform_code"]):
-            raise InputError("the header has no orientation, so left and right are unknown", path)
-        if len(image.shape) < 3 or min(image.shape) < 1 or math.prod(image.shape[3:]) != 1:
-            raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
-        forms = [image.get_qform(coded=True)[0], image.get_sform(coded=True)[0]]
-        if len({np.linalg.det(form) > 0 for form in forms if form is not None}) > 1:
-            raise InputError("the header's qform and sform disagree on left and right", path)
-        unit_mm = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
-        affine = np.diag([unit_mm] * 3 + [1]) @ LPS_TO_RAS @ image.affine
-    check_affine(affine, path)
-    return image, affine
-
-
-def _check_nifti_header(path: Source) -> None:
-    """Parse it from a bounded piece first, as nibabel inflates extensions of any size."""
-    from nibabel import Nifti1Header, Nifti2Header, openers
-
-    with openers.ImageOpener(str(path)) as file:
-        start = file.read(MAX_NIFTI_HEADER_BYTES)
-    kind = Nifti2Header if Nifti2Header.may_contain_header(start) else Nifti1Header
-    if kind(start[: kind.sizeof_hdr]).get_data_offset() > MAX_NIFTI_HEADER_BYTES:
-        raise InputError(
-            f"the header is over the limit of {MAX_NIFTI_HEADER_BYTES >> 20} MiB", path
-        )
-    kind.from_fileobj(io.BytesIO(start))
-
-
-def check_affine(affine: np.ndarray, path: Source) -> None:
-    if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-12:
-        raise InputError("the header's geometry is damaged", path)
-
-
-def nifti_slabs(image: Any, path: Source) -> Iterator[np.ndarray]:
-    """An open image's scaled voxels, a few slices at a time."""
-    from nibabel import arrayproxy, openers
-
-    data = image.dataobj
-    with parsing("NIfTI", path), openers.ImageOpener(str(path)) as file:
-        layout = (image.shape[:3], data.dtype, data.offset, data.slope, data.inter)
-        voxels = arrayproxy.ArrayProxy(file.fobj, layout, mmap=False)
-        for first in range(0, image.shape[2], 16):
-            yield voxels[:, :, first : first + 16]
-        file.read(1)  # gzip checks its checksum only on reaching the end
 
 
 def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
@@ -262,33 +191,11 @@ def array_bytes(voxels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def _nifti_bytes(volume: np.ndarray, affine: np.ndarray, mirrored: bool = False) -> bytes:
-    import nibabel
-
-    image = nibabel.Nifti1Image(volume, LPS_TO_RAS @ affine)
-    image.set_qform(image.affine, code="scanner")
-    image.set_sform(image.affine, code="scanner")
-    image.header.set_xyzt_units("mm")
-    image.header["intent_name"] = b"mirrored" if mirrored else b""
-    return image.to_bytes()
-
-
-def _compressed_for(path: Source, content: bytes) -> bytes:
-    return gzip.compress(content, 1, mtime=0) if str(path).lower().endswith(".gz") else content
-
-
 def region_bytes(name: Source, voxels: np.ndarray, record: Record) -> bytes:
     """One ear in the format that a file name, or just its suffix, asks for."""
     if str(name).endswith(".npy"):
         return array_bytes(voxels)
-    return _compressed_for(
-        name, _nifti_bytes(voxels, np.array(record["affine"]), record["mirrored"])
-    )
-
-
-def write_nifti(path: Source, volume: np.ndarray, affine: np.ndarray) -> Path:
-    """Write a volume that has a region's axes, so that a viewer lays it over the scan."""
-    return write_bytes(path, _compressed_for(path, _nifti_bytes(volume, affine)))
+    return nifti_bytes(name, voxels, np.array(record["affine"]), record["mirrored"])
 
 
 def write_region(path: Source, voxels: np.ndarray, record: Record) -> Record:

@@ -6,7 +6,8 @@ import pytest
 import SimpleITK
 
 from otoptic.errors import InputError
-from otoptic.regions import read_regions, record_path, write_nifti, write_region
+from otoptic.nifti import write_nifti
+from otoptic.regions import read_regions, record_path, write_region
 from otoptic.report.montage import montage, to_grey
 from support import damaged_copies
 

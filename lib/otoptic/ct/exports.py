@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from otoptic.errors import InputError
+from otoptic.errors import InputError, parsing
 from otoptic.files import is_visible, visible_files
-from otoptic.regions import parsing
 
 MAX_FILES = 50_000
 MAX_ZIP_BYTES = 16 * 2**30

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from otoptic.ct.scan import Scan, empty_hu, from_volume, to_hu
-from otoptic.errors import InputError
-from otoptic.regions import NIFTI_SUFFIXES, check_affine, nifti_slabs, open_nifti, parsing
+from otoptic.errors import InputError, parsing
+from otoptic.nifti import NIFTI_SUFFIXES, check_affine, nifti_slabs, open_nifti
 
 SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr")
 

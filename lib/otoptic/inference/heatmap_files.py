@@ -7,8 +7,9 @@ import numpy as np
 from otoptic.files import write_bytes
 from otoptic.images import write_image
 from otoptic.nets.heatmaps import heatmap
+from otoptic.nifti import write_nifti
 from otoptic.records import Record
-from otoptic.regions import Region, array_bytes, write_nifti
+from otoptic.regions import Region, array_bytes
 from otoptic.report.overlays import captioned, overlay, volume_overlay
 from otoptic.training.card import InputSpec
 from otoptic.training.preprocess import central_slice, read_picture, read_region, scaled_volume
