@@ -6,6 +6,7 @@ inferior to superior. An affine takes a voxel's three indices to LPS millimetres
 
 import io
 import math
+import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -26,6 +27,8 @@ WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
 REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
 MAX_VOXELS = 2**25
 
+# NumPy parses a header with `ast`, which in Python 3.11 can fail if two threads use it at once.
+_ONE_HEADER_AT_A_TIME = threading.Lock()
 _SPELLINGS = {  # AD and AS are the otologist's auris dextra and sinistra
     **dict.fromkeys(("right", "r", "rt", "right ear", "ad"), "right"),
     **dict.fromkeys(("left", "l", "lt", "left ear", "as"), "left"),
@@ -160,7 +163,7 @@ def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Path) -> None:
 
 
 def _read_array(path: Path) -> np.ndarray:
-    with parsing(".npy", path):
+    with parsing(".npy", path), _ONE_HEADER_AT_A_TIME:
         # Mapping never unpickles, and shows the shape before any memory is spent on it.
         mapped = np.lib.format.open_memmap(path, mode="r")
     _check_layout(mapped.shape, mapped.dtype, path)

@@ -1,4 +1,6 @@
+import gc
 import json
+import time
 
 import nibabel
 import numpy as np
@@ -7,6 +9,7 @@ import SimpleITK
 
 from otoptic.errors import InputError
 from otoptic.nifti import write_nifti
+from otoptic.parallel import ordered_map
 from otoptic.regions import read_regions, record_path, write_region
 from otoptic.report.montage import montage, to_grey
 from support import damaged_copies
@@ -139,3 +142,24 @@ def test_a_nifti_header_may_have_extensions_but_not_huge_ones(kind, tmp_path):
     image.to_filename(path)
     with pytest.raises(InputError, match="over the limit of 8 MiB"):
         read_regions(path)
+
+
+def test_arrays_read_on_many_threads_while_garbage_is_collected(tmp_path):
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(1e-5)  # hands over to another thread, in the middle of a header
+
+    def read(depth):
+        Garbage()
+        return read(depth - 1) if depth else read_regions(tmp_path / "ear.npy")[0].voxels.sum()
+
+    np.save(tmp_path / "ear.npy", np.ones((2, 2, 2), np.int16))
+    usual = gc.get_threshold()
+    gc.set_threshold(20)
+    try:
+        assert set(ordered_map(read, [n % 7 for n in range(600)], workers=4)) == {8}
+    finally:
+        gc.set_threshold(*usual)
