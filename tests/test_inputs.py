@@ -57,3 +57,10 @@ def test_a_missing_file_is_not_replaced_by_a_namesake_in_the_current_folder(tmp_
     assert next(gather(["study/t.csv"], "video"))["video"] == str(tmp_path / "study/clips/p2.mp4")
     write_bytes("study/t.csv", b"video\nclips/p2.mp4\n")
     assert next(gather(["study/t.csv"], "video"))["video"] == str(tmp_path / "clips/p2.mp4")
+
+
+def test_a_file_of_records_never_takes_a_missing_path_from_the_current_folder(tmp_path):
+    write_bytes("clips/p2.mp4", b"another patient's")
+    write_bytes("study/r.jsonl", b'{"video": "clips/p1.mp4"}\n{"video": "clips/p2.mp4"}\n')
+    found = [record["video"] for record in gather(["study/r.jsonl"], "video")]
+    assert found == [str(tmp_path / "study/clips" / name) for name in ("p1.mp4", "p2.mp4")]

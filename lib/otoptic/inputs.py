@@ -50,8 +50,8 @@ def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
         yield from _completed(_stdin_records(on_error), field, [Path()], "stdin", on_error)
     elif suffix in RECORD_SUFFIXES:
         with path.open("rb") as file:
-            records = _not_empty(read_records(file, item, on_error), item)
-            yield from _completed(records, field, [path.parent, Path()], item, on_error)
+            rows = list(_not_empty(read_records(file, item, on_error), item))
+        yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
     elif suffix in TABLE_SUFFIXES:
         rows = _manifest_rows(item, field)
         yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
