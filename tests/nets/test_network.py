@@ -3,7 +3,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from otoptic.errors import InputError, UsageError
-from otoptic.nets.freezing import block_ends, freeze, last_frozen, split_at, split_frozen
+from otoptic.nets.freezing import block_ends, freeze, last_frozen, split_at
 from otoptic.nets.network import build_network
 from otoptic.nets.onnx_export import fast_forward
 from otoptic.nets.runtime import keras
@@ -56,7 +56,7 @@ def test_the_fast_3d_network_learns_what_the_stock_one_does(kernel):
 
 def test_mobilenet_is_cut_where_keras_first_72_layers_end(mobilenet):
     theirs = keras.applications.MobileNetV2((64, 64, 3), include_top=False, weights=None)
-    prefix, rest = split_frozen(mobilenet, 0.47)
+    prefix, rest = split_at(mobilenet, last_frozen(mobilenet, 0.47).name)
     assert prefix.count_params() == sum(layer.count_params() for layer in theirs.layers[:72])
     batch = pixels(2, 64, 64, 3)
     in_parts = fast_forward(rest)(fast_forward(prefix)(batch))
@@ -102,7 +102,7 @@ def test_keras_applications_load_from_a_file_and_export(backbone, tmp_path):
     wanted = np.array(theirs(module.preprocess_input(batch.copy())))
     found = fast_forward(split_at(model, "features")[0])(batch)
     assert np.linalg.norm(found - wanted) < 1e-4 * np.linalg.norm(wanted)
-    assert split_frozen(model, 0.5)[1].output_shape == (None, 1)
+    assert split_at(model, last_frozen(model, 0.5).name)[1].output_shape == (None, 1)
 
 
 def test_weights_that_cannot_be_had_are_an_error_not_a_random_start(tmp_path, monkeypatch):

@@ -38,8 +38,3 @@ def split_at(model: keras.Model, layer_name: str) -> tuple[keras.Model, keras.Mo
     """The network up to a layer's output, and from there on. Both share its weights."""
     cut = model.get_layer(layer_name).output
     return keras.Model(model.input, cut), keras.Model(cut, model.output)
-
-
-def split_frozen(model: keras.Model, share: float) -> tuple[keras.Model, keras.Model]:
-    """The frozen prefix, whose outputs can be cached, and the rest."""
-    return split_at(model, last_frozen(model, share).name)
