@@ -6,11 +6,11 @@ import json
 import numpy as np
 import pytest
 
+from otoptic.cohort.pixels import content_key
 from otoptic.images import write_image
 from otoptic.nets.specs import NetworkSpec
 from otoptic.phantoms.photos import draw_cornea, draw_volume
 from otoptic.training.card import Card, Geometry, InputSpec
-from otoptic.training.preprocess import content_key
 
 PHOTO = InputSpec(size=(64, 64))
 EAR = InputSpec("volume", (32, 32, 32), geometry=Geometry((32, 32, 32)))

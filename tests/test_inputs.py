@@ -2,7 +2,7 @@ import pytest
 
 from otoptic.errors import InputError
 from otoptic.files import write_bytes
-from otoptic.inputs import expand_folder, gather
+from otoptic.tables.inputs import expand_folder, gather
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otoptic import table_formats, tables
 from otoptic.errors import InputError
+from otoptic.tables import formats as table_formats
 from otoptic.tables import parse_table, read_table, to_csv
+from otoptic.tables import table as tables
 from support import damaged_copies
 
 CLEAN = "case,truth,score\n007,0,0.25\nJosé,1,0.5\nc3,1,12.5\n"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 
 from otoptic.errors import UsageError, reporting
-from otoptic.inputs import gather
+from otoptic.tables.inputs import gather
 
 from ._shell import Command, emit, fail, log, track, write
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from otoptic import inference, report
-from otoptic.report.figures import plot_format
+from otoptic.figures import plot_format
 
 from ._options import ModelInputs, ModelPath, OutputFolder, TruthTable
 from ._shell import Command, emit, fail, track

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from otoptic.figures import plot_format
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Method, parse_bins
-from otoptic.report.figures import plot_format
 
 from ._options import Clips
 from ._shell import Command, emit, fail, track

@@ -12,7 +12,7 @@ import typer
 from otoptic import report as reports
 from otoptic import stats
 from otoptic.errors import UsageError, reporting
-from otoptic.report.figures import plot_format
+from otoptic.figures import plot_format
 from otoptic.report.results import Result
 
 from ._options import Seed

@@ -1,8 +1,7 @@
 """Records, the JSON objects that commands pass to each other, one to a line."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import PurePath
 from typing import IO, Any
@@ -10,16 +9,10 @@ from typing import IO, Any
 import orjson
 
 from otoptic.errors import InputError, OnError, Source, raise_error
-from otoptic.names import PATIENT_COLUMNS, find_name, name_key
 
 Record = dict[str, Any]
 
 MAX_LINE_BYTES = 16 * 2**20
-
-_PATIENT_FIELD = re.compile(
-    r"(patient|pat|pt|subject|subj|participant|person)(id|no|nr|num|number|code|name|#)"
-    r"|(hospital|medicalrecord|nhs)(no|number)|pid|mrn"
-)
 
 
 def to_json(value: Any) -> bytes:
@@ -64,13 +57,6 @@ def case_of(path: Source, is_folder: bool = False) -> str:
     if typed.suffix.lower() == ".gz":
         typed = typed.with_suffix("")
     return typed.as_posix().removesuffix(typed.suffix)
-
-
-def patient_field(names: Iterable[str]) -> str | None:
-    """The field that says whose record it is, such as `patient`, `Patient No` or `MRN`."""
-    names = list(names)
-    others = (name for name in names if _PATIENT_FIELD.fullmatch(name_key(name)))
-    return find_name(names, *PATIENT_COLUMNS) or next(others, None)
 
 
 def common_fields(records: Sequence[Record]) -> Record:

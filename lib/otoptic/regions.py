@@ -29,10 +29,6 @@ MAX_VOXELS = 2**25
 
 # NumPy parses a header with `ast`, which in Python 3.11 can fail if two threads use it at once.
 _ONE_HEADER_AT_A_TIME = threading.Lock()
-_SPELLINGS = {  # AD and AS are the otologist's auris dextra and sinistra
-    **dict.fromkeys(("right", "r", "rt", "right ear", "ad"), "right"),
-    **dict.fromkeys(("left", "l", "lt", "left ear", "as"), "left"),
-}
 _Length = Annotated[float, msgspec.Meta(gt=0)]
 _Row = tuple[float, float, float, float]
 
@@ -114,25 +110,12 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
         for name in {"spacing", "affine", "hu_range"} & set(fields):
             if isinstance(fields[name], str):  # a list that has been through a CSV table
                 fields[name] = msgspec.json.decode(fields[name])
-        if isinstance(side := fields.get("side"), str):
-            fields["side"] = side_named(side)
         known = msgspec.convert(fields, _Geometry, strict=False)
     except msgspec.DecodeError as error:
         raise InputError(f"the region's record is wrong: {error}", record["image"]) from error
     affine = None if known.affine is None else np.array(known.affine)
     mirrored = known.mirrored or known.mirror
     return Region(voxels, record, known.spacing, affine, mirrored, known.side, known.hu_range)
-
-
-def is_side(text: object) -> bool:
-    return str(text).strip().lower() in _SPELLINGS
-
-
-def side_named(text: object) -> str:
-    """`right` or `left`, however a table spells it."""
-    if not is_side(text):
-        raise InputError(f"the side must be left or right, not '{text}'")
-    return _SPELLINGS[str(text).strip().lower()]
 
 
 def _ears(region: Region) -> list[Region]:

@@ -86,7 +86,8 @@ def untrained_network(spec, shape, task, classes, *_, **options):
 
 
 def our_epoch(name, table, size_px, batch_size):
-    from otoptic.training import SplitOptions, load_recipe, make_plan, train, trainer
+    from otoptic.training import SplitOptions, load_recipe, make_plan, train
+    from otoptic.training.fitting import trainer
 
     trainer.build_network = untrained_network
     settings = [f"epochs={EPOCHS}", f"batch_size={batch_size}", "repeats=1", "oversample=false"]

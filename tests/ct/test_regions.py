@@ -8,10 +8,10 @@ import pytest
 import SimpleITK
 
 from otoptic.errors import InputError
+from otoptic.montage import montage, to_grey
 from otoptic.nifti import write_nifti
 from otoptic.parallel import ordered_map
 from otoptic.regions import read_regions, record_path, write_region
-from otoptic.report.montage import montage, to_grey
 from support import damaged_copies
 
 VOXELS = np.arange(6 * 5 * 4, dtype=np.int16).reshape(6, 5, 4)

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from otoptic.inference.decisions import by_case, decide, scored_record
-from otoptic.inference.scoring import each_view, score_inputs, view_count
-from otoptic.inference.table import predictions_csv
+from otoptic.tables.predictions import predictions_csv
 from otoptic.training.card import ViewSpec
+from otoptic.training.decisions import by_case, decide, scored_record
 from otoptic.training.recipe_files import load_recipe
+from otoptic.training.scoring import each_view, score_inputs, view_count
 from small_models import EYE_CARD
 
 THREE = replace(EYE_CARD, task="multiclass", classes=("a", "b", "c"), views=ViewSpec(rule="max"))
@@ -55,7 +55,9 @@ def test_a_score_at_its_threshold_is_positive():
 
 def test_the_table_has_one_score_for_a_binary_task_and_no_live_formula():
     record = {"case": "=1+1", "fold": 2, "set": "test", "truth": "ulcer", "p_value": 3}
-    table = predictions_csv([scored_record(record, np.array([0.75, 0.25]), EYE_CARD)], EYE_CARD)
+    table = predictions_csv(
+        [scored_record(record, np.array([0.75, 0.25]), EYE_CARD)], EYE_CARD.task, EYE_CARD.classes
+    )
     assert table.splitlines() == [
         "case,fold,set,group,truth,prediction,p_ulcer,input_p_value",
         "'=1+1,2,test,,ulcer,clear,0.25,3",
@@ -64,7 +66,7 @@ def test_the_table_has_one_score_for_a_binary_task_and_no_live_formula():
 
 def test_the_table_has_three_columns_for_each_label():
     record = scored_record({"case": "x", "truth_a": 1}, np.array([0.25, 0.25, 0.5]), LABELS)
-    assert predictions_csv([record], LABELS).splitlines() == [
+    assert predictions_csv([record], LABELS.task, LABELS.classes).splitlines() == [
         "case,fold,set,group,truth_a,truth_b,truth_c,"
         "prediction_a,prediction_b,prediction_c,p_a,p_b,p_c",
         "x,,,,1,,,1,0,1,0.25,0.25,0.5",

@@ -1,4 +1,4 @@
-from otoptic.inference.table import placed
+from otoptic.tables.predictions import placed
 
 
 def test_the_patient_is_the_group_and_a_studys_arm_is_kept():

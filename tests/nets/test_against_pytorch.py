@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from otoptic.images import write_image
 from otoptic.inference import GradcamOptions, gradcam
+from otoptic.nets.backbones.weights import timm_checkpoint
 from otoptic.nets.freezing import split_at
 from otoptic.nets.network import IMAGENET, build_network
-from otoptic.nets.onnx_export import fast_forward
+from otoptic.nets.onnx.export import fast_forward
 from otoptic.nets.specs import BACKBONES, NetworkSpec
-from otoptic.nets.weights import timm_checkpoint
 from otoptic.phantoms.photos import draw_cornea
 from otoptic.training.model_folder import load_keras
 from small_models import EAR_CARD, EYE_CARD, draw_ear, save

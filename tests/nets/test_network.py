@@ -5,7 +5,7 @@ from safetensors.numpy import save_file
 from otoptic.errors import InputError, UsageError
 from otoptic.nets.freezing import block_ends, freeze, last_frozen, split_at
 from otoptic.nets.network import build_network
-from otoptic.nets.onnx_export import fast_forward
+from otoptic.nets.onnx.export import fast_forward
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import NetworkSpec, feature_layer
 

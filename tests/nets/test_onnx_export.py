@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from otoptic.nets.gradients import layer_gradients
-from otoptic.nets.onnx_export import export_twin
-from otoptic.nets.onnx_session import open_session
+from otoptic.nets.onnx.export import export_twin
+from otoptic.nets.onnx.session import open_session
 from otoptic.nets.specs import NetworkSpec, feature_layer
 from otoptic.training.card import InputSpec
 from small_models import EAR, EAR_CARD, EYE_CARD, network

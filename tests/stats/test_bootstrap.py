@@ -3,9 +3,10 @@ import polars as pl
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
-from otoptic.stats import auc_interval, bootstrap, compare
-from otoptic.stats.curve import Curve, Partial
-from otoptic.stats.delong import Units
+from otoptic.stats import auc_interval, compare
+from otoptic.stats.methods import bootstrap
+from otoptic.stats.methods.curve import Curve, Partial
+from otoptic.stats.methods.delong import Units
 from stats_support import multilabel, only, two_models
 
 

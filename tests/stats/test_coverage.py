@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from otoptic.stats import auc_interval, delong_test
-from otoptic.stats.confusion import Spread, class_metrics
-from otoptic.stats.delong import Units
+from otoptic.stats.methods.confusion import Spread, class_metrics
+from otoptic.stats.methods.delong import Units
 
 EARS, STUDIES = 300, 1000
 GAP_A, GAP_B = 1.2, 0.8

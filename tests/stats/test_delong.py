@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from otoptic.errors import InputError
 from otoptic.stats import auc, auc_interval, best_threshold, compare, delong_test
-from otoptic.stats.curve import Curve, Partial
+from otoptic.stats.methods.curve import Curve, Partial
 from stats_support import two_models
 
 rows = st.lists(st.tuples(st.booleans(), st.integers(0, 6), st.integers(0, 6)), max_size=40)

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import numpy as np
 
-from otoptic.training.activations import Activations
+from otoptic.training.fitting.activations import Activations
 
 SAMPLES = np.array([[0, 0, 0], [0, 1, 0], [0, 1, 1], [7, 2, 0], [7, 99, 0]])
 

@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
+from otoptic.cohort.loading import CohortOptions, load_cohort
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
 from otoptic.images import read_image, write_image
-from otoptic.inputs import gather
 from otoptic.phantoms.photos import write_photos
 from otoptic.tables import write_csv
-from otoptic.training.cohort import CohortOptions, load_cohort
+from otoptic.tables.inputs import gather
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 import pytest
 
+from otoptic.cohort.labels import attach_labels
 from otoptic.errors import InputError
 from otoptic.files import write_bytes
-from otoptic.training.labels import attach_labels
 
 CLIP = {"case": "clips/p01", "video": "/data/clips/p01.mp4", "image": "/out/p01-ab.png"}
 EARS = [

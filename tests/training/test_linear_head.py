@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from otoptic.training.linear_head import LinearProblem
+from otoptic.training.fitting.linear_head import LinearProblem
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -3,12 +3,13 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
+from otoptic.cohort.pixels import content_key
 from otoptic.errors import InputError, UsageError
 from otoptic.nets.specs import NetworkSpec
 from otoptic.phantoms.photos import draw_cornea
 from otoptic.regions import write_region
 from otoptic.training.card import Geometry, InputSpec
-from otoptic.training.preprocess import content_key, prepare, resolve_input
+from otoptic.training.preprocess import prepare, resolve_input
 
 SHAPE = (8, 6, 4)
 VOXELS = np.linspace(-2000, 3000, 8 * 6 * 4).astype(np.int16).reshape(SHAPE)

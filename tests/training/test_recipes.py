@@ -1,9 +1,9 @@
 import pytest
 
 from otoptic.errors import UsageError
-from otoptic.inference.scoring import view_count
 from otoptic.training import load_recipe, recipe_names
-from otoptic.training.sampling import learning_rate
+from otoptic.training.fitting.sampling import learning_rate
+from otoptic.training.scoring import view_count
 
 
 @pytest.mark.parametrize("name", recipe_names())

@@ -128,7 +128,7 @@ def test_a_folder_in_use_by_another_plan_is_refused_even_when_forced(photos, tmp
 
 
 def test_a_disk_that_fills_within_an_epoch_is_reported_as_such(photos, tmp_path, monkeypatch):
-    from otoptic.training.activations import Activations
+    from otoptic.training.fitting.activations import Activations
 
     calls, remember = [], Activations._remember
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otoptic.training.history import Epoch, best_index, stalled
+from otoptic.training.fitting.history import Epoch, best_index, stalled
+from otoptic.training.fitting.sampling import epoch_samples, in_batches
 from otoptic.training.recipe import TrainingSpec
-from otoptic.training.sampling import epoch_samples, in_batches
 
 TRUTH = np.eye(3)[[0] * 20 + [1] * 7 + [2] * 3]
 

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otoptic.cohort.classes import Labelling
+from otoptic.cohort.loading import Cohort
+from otoptic.cohort.splits import SplitOptions, make_splits, splits_csv
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
-from otoptic.training.classes import Labelling
-from otoptic.training.cohort import Cohort
-from otoptic.training.splits import SplitOptions, make_splits, splits_csv
 
 
 def cohort_of(labels, groups, external=None, **columns):

@@ -40,9 +40,9 @@ def small_plan(name, photos, volumes):
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_recipe_trains_saves_reloads_and_predicts(name, photos, volumes, tmp_path):
     from otoptic.inference import predict
-    from otoptic.inference.scoring import score_inputs
     from otoptic.nets.runtime import keras
     from otoptic.training.model_folder import load_keras
+    from otoptic.training.scoring import score_inputs
 
     plan = small_plan(name, photos, volumes)
     trained(plan, tmp_path)
@@ -75,7 +75,7 @@ def test_planted_lesions_are_learned(many_photos, tmp_path, accelerated):
 def test_the_gpu_path_computes_in_half_precision_and_saves_what_it_scored(volumes, tmp_path):
     from otoptic.inference import predict
     from otoptic.nets.runtime import keras
-    from otoptic.training.trainer import Trainer
+    from otoptic.training.fitting.trainer import Trainer
 
     plan = plan_of("com-3d", volumes, "epochs=1", "filters=[2]")
     trainer = Trainer(plan, np.zeros((1, 32, 32, 32, 1), "f"), tmp_path, accelerated=True)
@@ -128,9 +128,9 @@ def test_test_rows_do_not_shape_the_model_or_its_threshold(name, photos, tmp_pat
 
 def test_cached_activations_are_computed_once_and_frozen_layers_stay(photos, tmp_path, monkeypatch):
     from otoptic.nets.freezing import last_frozen
+    from otoptic.training.fitting.sampling import Pixels
+    from otoptic.training.fitting.trainer import Trainer
     from otoptic.training.model_folder import load_keras
-    from otoptic.training.sampling import Pixels
-    from otoptic.training.trainer import Trainer
 
     taken, take = [], Pixels.take
     monkeypatch.setattr(

@@ -4,7 +4,7 @@ import numpy as np
 
 from otoptic.ct.crop import resample
 from otoptic.ct.scan import Scan, check_voxels, from_volume
-from otoptic.report.montage import to_grey
+from otoptic.montage import to_grey
 
 
 def axial(scan: Scan) -> Scan:

@@ -13,14 +13,14 @@ import numpy as np
 from otoptic.ct import yolo_export
 from otoptic.ct.crop import plane_through
 from otoptic.ct.extract import Locate, Located, Settings, cut, locate_ears, scan_of
+from otoptic.ct.preview import PLANES, Plane, draw_preview
 from otoptic.errors import InputError, OnError, Source, raise_error, reporting, some
 from otoptic.files import output_stem
 from otoptic.images import write_image
-from otoptic.inputs import gather
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 from otoptic.regions import write_region
-from otoptic.report.preview import PLANES, Plane, draw_preview
+from otoptic.tables.inputs import gather
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,11 @@ from otoptic.ct.landmarks import read_landmarks
 from otoptic.ct.reading import read_scans
 from otoptic.ct.scan import Scan
 from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
-from otoptic.inputs import gather
-from otoptic.names import find_name
 from otoptic.records import Record
-from otoptic.regions import SIDES, is_side, side_named
+from otoptic.regions import SIDES
+from otoptic.tables.inputs import gather
+from otoptic.tables.names import find_name
+from otoptic.tables.vocabulary import side_column, side_named, side_of
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,9 @@ class Settings:
 
     def sides(self, record: Record) -> list[str]:
         """The ears wanted of a record, which may name a side of its own."""
-        named = record.get(find_name(record, "side", "laterality", "ear_side") or "")
-        ear = record.get(find_name(record, "ear") or "")
-        if named is None and is_side(ear):  # or else that column holds ids
-            named = ear
-        both = named is None or str(named).lower() in ("both", "bilateral", "au")
+        column = side_column({name: [cell] for name, cell in record.items()})
+        named = record[column] if column else None
+        both = named is None or side_of(named) == "both"
         if both and self.center_mm:
             return [self.side or NO_SIDE]
         return [s for s in (SIDES if both else [side_named(named)]) if self.side in (None, s)]

@@ -11,7 +11,7 @@ import numpy as np
 from otoptic.ct.ears import LANDMARKS, Ear, one_head, side_of
 from otoptic.errors import InputError, Source
 from otoptic.records import Record
-from otoptic.regions import side_named
+from otoptic.tables.vocabulary import side_named
 
 
 @dataclass(frozen=True)

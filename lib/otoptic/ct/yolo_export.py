@@ -14,8 +14,9 @@ from otoptic.ct.scan import Scan
 from otoptic.errors import InputError
 from otoptic.files import output_stem, write_bytes
 from otoptic.images import write_image
-from otoptic.names import find_name
-from otoptic.records import Record, patient_field
+from otoptic.records import Record
+from otoptic.tables.names import find_name
+from otoptic.tables.vocabulary import patient_column
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def training_slices(located: Located, record: Record) -> list[TrainingSlice]:
             boxes.setdefault(index, []).extend(_label(scan, index, ear, name) for name in LANDMARKS)
     background = np.flatnonzero(clear)
     stem = output_stem(record["case"], f"{record['scan']}\0{located.series}")
-    patient = str(record[patient_field(record) or find_name(record, "group") or "scan"])
+    patient = str(record[patient_column(record) or find_name(record, "group") or "scan"])
     return [
         TrainingSlice(f"{stem}-{k:04}", patient, picture(scan, k), "".join(boxes.get(k, [])))
         for k in sorted([*boxes, *background[:: len(background) // BACKGROUND_SLICES + 1]])

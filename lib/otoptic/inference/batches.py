@@ -9,15 +9,16 @@ from typing import Literal
 
 import numpy as np
 
+from otoptic.cohort.pixels import content_key
+from otoptic.cohort.sources import source_of
 from otoptic.errors import OnError, reporting
 from otoptic.inference import engines
 from otoptic.inference.models import Fold, Model
-from otoptic.inference.scoring import score_inputs
 from otoptic.inference.sources import written
 from otoptic.parallel import ordered_map, submit_ahead
 from otoptic.records import Record
-from otoptic.training.preprocess import content_key, prepare
-from otoptic.training.sources import source_of
+from otoptic.training.preprocess import prepare
+from otoptic.training.scoring import score_inputs
 
 EngineName = Literal["auto", "onnx", "keras"]
 Engine = engines.OnnxEngine | engines.KerasEngine

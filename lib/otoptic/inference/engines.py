@@ -11,10 +11,10 @@ import numpy as np
 
 from otoptic.errors import InputError, OtopticError, from_os_error
 from otoptic.inference.models import Fold, Model
-from otoptic.inference.scoring import view_count
-from otoptic.nets.onnx_session import Session, open_session
+from otoptic.nets.onnx.session import Session, open_session
 from otoptic.parallel import cores
 from otoptic.training.card import HEAD_FILE, KERAS_FILE, ONNX_FILE, checked_file
+from otoptic.training.scoring import view_count
 
 log = logging.getLogger(__name__)
 

@@ -7,24 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
+from otoptic.cohort.sources import source_of
 from otoptic.errors import OnError, OtopticError, Source, UsageError, raise_error, reporting, some
 from otoptic.files import output_stem
 from otoptic.inference.batches import Prepared, Scored, prepared
-from otoptic.inference.decisions import leading_class
 from otoptic.inference.engines import Loader, OnnxEngine
 from otoptic.inference.heatmap_files import write_heatmap
 from otoptic.inference.models import Fold, Model, open_model
 from otoptic.inference.prediction import answer, noting_training_data
-from otoptic.inference.scoring import score_inputs
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
-from otoptic.names import value_key
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
 from otoptic.nets.specs import BACKBONES, output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
+from otoptic.tables.names import value_key
 from otoptic.training.card import Card
-from otoptic.training.sources import source_of
+from otoptic.training.decisions import leading_class
+from otoptic.training.scoring import score_inputs
 
 log = logging.getLogger(__name__)
 

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from otoptic.cohort.pixels import read_picture, read_region
 from otoptic.files import write_bytes
 from otoptic.images import write_image
+from otoptic.inference.overlays import captioned, overlay, volume_overlay
 from otoptic.nets.heatmaps import heatmap
 from otoptic.nifti import write_nifti
 from otoptic.records import Record
 from otoptic.regions import Region, array_bytes
-from otoptic.report.overlays import captioned, overlay, volume_overlay
 from otoptic.training.card import InputSpec
-from otoptic.training.preprocess import central_slice, read_picture, read_region, scaled_volume
+from otoptic.training.preprocess import central_slice, scaled_volume
 
 
 def write_heatmap(

@@ -11,7 +11,6 @@ from statistics import fmean
 
 from otoptic.errors import InputError, Source, UsageError, some
 from otoptic.files import natural_key
-from otoptic.inference.decisions import DEFAULT_THRESHOLD, Thresholds
 from otoptic.training.card import (
     CARD,
     CASES,
@@ -22,6 +21,7 @@ from otoptic.training.card import (
     read_card,
     read_stored,
 )
+from otoptic.training.decisions import DEFAULT_THRESHOLD, Thresholds
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from otoptic.errors import OnError, Source, UsageError, raise_error, some
 from otoptic.inference.batches import EngineName, Scored, score_records
-from otoptic.inference.decisions import Thresholds, merge_case, scored_record
 from otoptic.inference.models import Fold, Model, mean_thresholds, open_models
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.records import Record
 from otoptic.training.card import Card
+from otoptic.training.decisions import Thresholds, merge_case, scored_record
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +47,11 @@ def predict_table(
     on_error: OnError = raise_error,
 ) -> str:
     """The same as CSV with a row for each case, in the form of a run's predictions.csv."""
-    from otoptic.inference.table import placed, predictions_csv
+    from otoptic.tables.predictions import placed, predictions_csv
 
     models, options = open_models(model), replace(options or PredictOptions(), by_case=True)
     rows = [placed(a, options.per_fold) for a in _predict(models, inputs, options, on_error)]
-    return predictions_csv(rows, models[0].card) if rows else ""
+    return predictions_csv(rows, models[0].card.task, models[0].card.classes) if rows else ""
 
 
 def _predict(

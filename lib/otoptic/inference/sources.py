@@ -8,13 +8,13 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from otoptic.cohort.pixels import LOADED
+from otoptic.cohort.sources import each_input
 from otoptic.errors import InputError, OnError, Source, reporting
 from otoptic.images import IMAGE_SUFFIXES
 from otoptic.records import Record
 from otoptic.regions import REGION_SUFFIXES, read_regions
 from otoptic.training.card import InputSpec
-from otoptic.training.preprocess import LOADED
-from otoptic.training.sources import each_input
 
 _NPY_MAGIC = b"\x93"
 

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterable, Iterator
 
+from otoptic.cohort.classes import Labelling, with_truth
+from otoptic.cohort.sources import LABEL_COLUMNS
 from otoptic.errors import InputError, Source, reporting, some
-from otoptic.names import find_name
 from otoptic.records import Record
+from otoptic.tables.names import find_name
 from otoptic.training.card import Card
-from otoptic.training.classes import Labelling, with_truth
-from otoptic.training.sources import LABEL_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def labelled(records: Iterable[Record], card: Card, table: Source | None) -> Iterator[Record]:
     """Join the table, if any, and add `truth` or `truth_<label>` where a record has labels."""
     if table:
-        from otoptic.training.labels import attach_labels
+        from otoptic.cohort.labels import attach_labels
 
         records = attach_labels(list(records), table)
     unread: list[InputError] = []

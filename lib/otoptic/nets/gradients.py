@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from otoptic.errors import UsageError, some
-from otoptic.nets.blocks import Tensor
+from otoptic.nets.backbones.blocks import Tensor
 from otoptic.nets.freezing import block_ends
 from otoptic.nets.runtime import keras
 

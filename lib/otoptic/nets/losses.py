@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from otoptic.errors import UsageError
-from otoptic.nets.blocks import Tensor
+from otoptic.nets.backbones.blocks import Tensor
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import LossSpec, NetworkSpec, Task, output_units, uses_softmax
 

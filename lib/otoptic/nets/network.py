@@ -8,12 +8,12 @@ from typing import Final
 import numpy as np
 
 from otoptic.errors import InputError, UsageError
-from otoptic.nets.backbones import BUILDERS
-from otoptic.nets.blocks import Tensor, block_marker, layers, padded_average
-from otoptic.nets.conv3d import conv3d_backbone
+from otoptic.nets.backbones.blocks import Tensor, block_marker, layers, padded_average
+from otoptic.nets.backbones.conv3d import conv3d_backbone
+from otoptic.nets.backbones.convnets import BUILDERS
+from otoptic.nets.backbones.weights import load_timm_weights, timm_checkpoint
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import BACKBONES, NetworkSpec, Task, output_units, uses_softmax
-from otoptic.nets.weights import load_timm_weights, timm_checkpoint
 
 IMAGENET: Final = "imagenet"
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

@@ -11,17 +11,17 @@ from pathlib import Path
 from otoptic.errors import InputError, OnError, Source, reporting, some
 from otoptic.files import natural_key, visible_files
 from otoptic.images import IMAGE_SUFFIXES
-from otoptic.inputs import expand_folder, gather
-from otoptic.names import name_key, value_key
 from otoptic.otoscopy.clips import FRAME_FIELDS, Clip, differing_fields
 from otoptic.otoscopy.video import VIDEO_SUFFIXES
-from otoptic.records import Record, common_fields, patient_field
+from otoptic.records import Record, common_fields
+from otoptic.tables.inputs import expand_folder, gather
+from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import names_a_side, patient_column
 
 log = logging.getLogger(__name__)
 
 Inputs = Source | Record | Iterable[Source | Record]
 
-_EAR_COLUMNS = ("side", "ear", "laterality")
 # Not a name and a counter: 1.033, 12-00-59, 12h00m59s033.
 _ENDS_IN_A_TIME = re.compile(r"(\d\.\d+|(?<!\d)\d\d[-:h]\d\d[-:m]\d\d(\D\d+)?)$")
 
@@ -112,7 +112,7 @@ def _clip(records: list[Record]) -> Clip:
 
 def _require_one_ear(records: list[Record]) -> None:
     for name in differing_fields(records):
-        if name_key(name) in _EAR_COLUMNS or patient_field([name]):
+        if names_a_side(name) or patient_column([name]):
             values = {value_key(r[name]): r[name] for r in records if r.get(name) is not None}
             if len(values) > 1:
                 cause = f"one case has several values of '{name}' ({some(values.values())})"

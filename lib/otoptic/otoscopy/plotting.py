@@ -12,8 +12,8 @@ from otoptic.errors import Source
 from otoptic.otoscopy.clips import WORKING_PIXELS, shrunk
 from otoptic.otoscopy.gathering import gather_clips
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, bin_ranges
+from otoptic.otoscopy.score_plot import ScoredClip, Thumbnail, plot_scores
 from otoptic.records import Record
-from otoptic.report.scores import ScoredClip, Thumbnail, plot_scores
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from operator import or_
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error
-from otoptic.names import yes_or_no
 from otoptic.otoscopy.batch import map_clips
 from otoptic.otoscopy.clips import SCORE_FIELDS, Clip
 from otoptic.otoscopy.field import Field, Survey
@@ -18,6 +17,7 @@ from otoptic.otoscopy.options import ALPHA_RADIUS_PX, Method
 from otoptic.otoscopy.video import Frame
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
+from otoptic.tables.vocabulary import yes_or_no
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from otoptic.errors import InputError, Source
+from otoptic.figures import COLOURS, new_figure, save_figure
 from otoptic.images import read_image
 from otoptic.records import Record
-from otoptic.report.figures import COLOURS, new_figure, save_figure
 
 MAX_CLASSES = 12
 

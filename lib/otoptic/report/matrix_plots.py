@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from otoptic.report.figures import new_figure
+from otoptic.figures import new_figure
 from otoptic.report.grids import Row, fixed
 from otoptic.report.plot_text import LETTER_IN, say_if_cut, short
 from otoptic.report.results import SetResult

@@ -8,10 +8,10 @@ import jinja2
 
 from otoptic import __version__
 from otoptic.errors import OnError, Source, raise_error
+from otoptic.figures import figure_bytes
 from otoptic.files import write_bytes
 from otoptic.report import cohort_grids, result_grids
 from otoptic.report.examples import data_uri, embedded
-from otoptic.report.figures import figure_bytes
 from otoptic.report.matrix_plots import (
     confusion_figure,
     correlation_figure,

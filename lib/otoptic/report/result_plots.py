@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from otoptic.errors import InputError, Source
-from otoptic.report.figures import save_figure
+from otoptic.figures import save_figure
 from otoptic.report.matrix_plots import confusion_figure, matrices
 from otoptic.report.results import Result, SetResult, sections_of, sets_of
 from otoptic.report.roc_plots import roc_figure

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from otoptic.report.figures import COLOURS
+from otoptic.figures import COLOURS
 from otoptic.report.grids import Row, fixed, span
 from otoptic.report.plot_text import short
 from otoptic.report.results import SetResult

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from otoptic.report.figures import COLOURS, new_figure
+from otoptic.figures import COLOURS, new_figure
 from otoptic.report.grids import Row
 from otoptic.report.plot_text import LETTER_IN, say_if_cut
 from otoptic.report.results import SetResult

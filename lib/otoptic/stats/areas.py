@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from otoptic.stats import bootstrap, delong
 from otoptic.stats.arrays import Floats, Row
-from otoptic.stats.curve import Curve
-from otoptic.stats.delong import Estimate
+from otoptic.stats.methods import bootstrap, delong
+from otoptic.stats.methods.curve import Curve
+from otoptic.stats.methods.delong import Estimate
 from otoptic.stats.options import Options
 from otoptic.stats.study import MACRO, Reads, Study
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from otoptic.errors import InputError
-from otoptic.stats import delong
-from otoptic.stats.bootstrap import percentile_interval, replicates
-from otoptic.stats.curve import Curve, Rule
-from otoptic.stats.delong import Estimate, Units
-from otoptic.stats.significance import Interval, Outcome
+from otoptic.stats.methods import delong
+from otoptic.stats.methods.bootstrap import percentile_interval, replicates
+from otoptic.stats.methods.curve import Curve, Rule
+from otoptic.stats.methods.delong import Estimate, Units
+from otoptic.stats.methods.significance import Interval, Outcome
 
 
 def _curve(truth: ArrayLike, scores: ArrayLike) -> Curve:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from otoptic.errors import UsageError
-from otoptic.stats.curve import Partial, Rule
+from otoptic.stats.methods.curve import Partial, Rule
 
 MAX_REPLICATES = 1_000_000
 _LISTS = ("score", "sets", "readers", "order", "compare", "ensemble", "panel", "by", "validation")

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from otoptic.stats.arrays import Row
-from otoptic.stats.significance import Outcome, holm
+from otoptic.stats.methods.significance import Outcome, holm
 
 log = logging.getLogger(__name__)
 

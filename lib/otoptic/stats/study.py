@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from otoptic.stats.arrays import Bools, Floats, Ints, members
-from otoptic.stats.confusion import Spread
-from otoptic.stats.delong import Units
+from otoptic.stats.methods.confusion import Spread
+from otoptic.stats.methods.delong import Units
 
 MACRO = "macro"
 THIS_DATA = "this data"

@@ -8,8 +8,8 @@ import polars as pl
 from otoptic.errors import UsageError, some
 from otoptic.stats.areas import AreaCache, Areas
 from otoptic.stats.arrays import Floats
-from otoptic.stats.curve import Rule
 from otoptic.stats.ensembles import counterpart, looks_like_percent
+from otoptic.stats.methods.curve import Rule
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes
 from otoptic.stats.study import THIS_DATA, Decision, Rater, Reads, Study, highest

@@ -1,10 +1,11 @@
-from .cohort import CohortOptions, load_cohort
+from otoptic.cohort.loading import CohortOptions, load_cohort
+from otoptic.cohort.splits import SplitOptions, make_splits
+
 from .plan import Plan, make_plan
 from .recipe import Recipe
 from .recipe_files import load_recipe, recipe_names
 from .released import convert_released
 from .runs import train
-from .splits import SplitOptions, make_splits
 
 __all__ = [
     "CohortOptions",

@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from otoptic.training.fitting import FoldFit
+from otoptic.cohort.splits import Fold
+from otoptic.training.fitting.epochs import FoldFit
+from otoptic.training.fitting.progress import Reporter
+from otoptic.training.fitting.trainer import Trainer
 from otoptic.training.model_folder import save_model
-from otoptic.training.progress import Reporter
 from otoptic.training.results import FoldResult, choose_thresholds
-from otoptic.training.splits import Fold
-from otoptic.training.trainer import Trainer
 
 
 def train_fold(

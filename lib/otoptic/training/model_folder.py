@@ -11,7 +11,7 @@ from otoptic import __version__
 from otoptic.errors import InputError, UsageError
 from otoptic.files import content_hash, write_whole
 from otoptic.nets.network import build_network, centre_logits
-from otoptic.nets.onnx_export import export_twin, multiply_adds
+from otoptic.nets.onnx.export import export_twin, multiply_adds
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import feature_layer, uses_softmax
 from otoptic.training.card import (

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from otoptic.cohort.loading import Cohort, CohortOptions, load_cohort
+from otoptic.cohort.splits import Fold, SplitOptions, Splits, make_splits
 from otoptic.errors import Source, UsageError
 from otoptic.files import content_hash
 from otoptic.records import Record, to_json
 from otoptic.training.card import Card
-from otoptic.training.cohort import Cohort, CohortOptions, load_cohort
 from otoptic.training.preprocess import resolve_input
 from otoptic.training.recipe import DataSpec, Recipe
-from otoptic.training.splits import Fold, SplitOptions, Splits, make_splits
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,17 @@
 """From a record to a network's input: the one route for training, prediction and Grad-CAM."""
 
-import hashlib
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from msgspec.structs import replace
 
+from otoptic.cohort.pixels import read_picture, read_region
 from otoptic.errors import InputError, UsageError, reporting
-from otoptic.files import content_hash
-from otoptic.images import read_image
 from otoptic.nets.specs import BACKBONES, NetworkSpec
 from otoptic.records import Record
-from otoptic.regions import DEFAULT_SPACING_MM, Region, is_region, read_regions
+from otoptic.regions import DEFAULT_SPACING_MM, Region
 from otoptic.training.card import Geometry, InputSpec
-
-# A record's field for a video frame or a Region that is already in memory. It is never written out.
-LOADED = "_loaded"
 
 
 def prepare(record: Record, spec: InputSpec) -> np.ndarray:
@@ -27,34 +22,6 @@ def prepare(record: Record, spec: InputSpec) -> np.ndarray:
     if spec.kind == "volume":
         return volume[..., None]
     return resize(central_slice(volume), spec.shape[:2])
-
-
-def holds_region(record: Record) -> bool:
-    """Whether a record points at a volume rather than a picture."""
-    return isinstance(record.get(LOADED), Region) or is_region(record.get("image") or "")
-
-
-def read_picture(record: Record, min_side_px: int | None = None) -> np.ndarray:
-    """The photograph or video frame that a record points at."""
-    if holds_region(record):
-        raise InputError("a volume, but the model takes photographs")
-    if isinstance(record.get(LOADED), np.ndarray):
-        return record[LOADED]
-    if not record.get("image"):
-        raise InputError("the record has no image; oto-frames or ct-roi makes one")
-    return read_image(record["image"], min_side_px)
-
-
-def read_region(record: Record) -> Region:
-    """The one ear that a record points at."""
-    if not holds_region(record):
-        raise InputError("not a region: the model takes the volumes that ct-roi writes")
-    if isinstance(record.get(LOADED), Region):
-        return record[LOADED]
-    first, *others = read_regions(record)
-    if others:
-        raise InputError("holds two ears, and the record names no side")
-    return first
 
 
 def resize(picture: np.ndarray, size: Sequence[int]) -> np.ndarray:
@@ -137,11 +104,3 @@ def _first_region(records: Sequence[Record]) -> Region:
         with reporting(record.get("image") or record["case"], errors.append):
             return read_region(record)
     raise errors[0]
-
-
-def content_key(record: Record) -> str:
-    """What identifies an input under any name: a picture's bytes, or an array's values."""
-    if record.get("image") and not holds_region(record):
-        return content_hash(record["image"])
-    pixels = read_region(record).voxels if holds_region(record) else read_picture(record)
-    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from otoptic.cohort.splits import Fold
 from otoptic.errors import InputError, some
-from otoptic.inference.decisions import DEFAULT_THRESHOLD, by_case, scored_record
 from otoptic.records import Record
 from otoptic.training.card import Card, read_card
-from otoptic.training.history import Epoch, curves, scored_columns
+from otoptic.training.decisions import DEFAULT_THRESHOLD, by_case, scored_record
+from otoptic.training.fitting.history import Epoch, curves, scored_columns
 from otoptic.training.plan import Plan
-from otoptic.training.splits import Fold
 
 log = logging.getLogger(__name__)
 

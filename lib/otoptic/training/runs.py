@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 import msgspec
 from filelock import Timeout
 
+from otoptic.cohort.splits import Fold, splits_csv
 from otoptic.errors import Source
 from otoptic.files import write_bytes
-from otoptic.inference.table import predictions_csv
 from otoptic.records import Record
-from otoptic.report.learning import draw_learning_curves
 from otoptic.tables import write_csv
-from otoptic.training.history import best_index
-from otoptic.training.pixel_cache import cached_pixels
+from otoptic.tables.predictions import predictions_csv
+from otoptic.training.fitting.history import best_index
+from otoptic.training.fitting.pixel_cache import cached_pixels
+from otoptic.training.fitting.progress import OnProgress, Reporter, ignore_progress
+from otoptic.training.learning_curves import draw_learning_curves
 from otoptic.training.plan import Plan
-from otoptic.training.progress import OnProgress, Reporter, ignore_progress
 from otoptic.training.results import FoldResult, choose_thresholds, figures_by_set, read_result
 from otoptic.training.run_folder import (
     CURVES,
@@ -29,10 +30,9 @@ from otoptic.training.run_folder import (
     StoredRun,
     joined,
 )
-from otoptic.training.splits import Fold, splits_csv
 
 if TYPE_CHECKING:
-    from otoptic.training.trainer import Trainer
+    from otoptic.training.fitting.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +128,7 @@ class _Job:
             advance = self.reporter.started("decoding", len(records))
             pixels = cached_pixels(self.run.scratch / "pixels", records, spec, advance)
         from otoptic.nets.runtime import device_name, has_gpu
-        from otoptic.training.trainer import Trainer
+        from otoptic.training.fitting.trainer import Trainer
 
         accelerated = has_gpu() if self._accelerated is None else self._accelerated
         precision = ", in mixed precision" if accelerated else ""
@@ -159,8 +159,13 @@ def _sum_up(plan: Plan, run: RunFolder) -> Record:
     write_csv(run.root / HISTORY, history)
     draw_learning_curves(history, plan.recipe.name, run.root / CURVES)
     if validation:
-        write_bytes(run.root / VALIDATION, predictions_csv(validation, plan.card).encode())
-    write_bytes(run.root / PREDICTIONS, predictions_csv(tests, plan.card).encode())
+        write_bytes(
+            run.root / VALIDATION,
+            predictions_csv(validation, plan.card.task, plan.card.classes).encode(),
+        )
+    write_bytes(
+        run.root / PREDICTIONS, predictions_csv(tests, plan.card.task, plan.card.classes).encode()
+    )
     sets = figures_by_set(tests, plan.card)
     for name, figures in sets.items():
         auc = "undefined" if figures["auc"] is None else f"{figures['auc']:.3f}"

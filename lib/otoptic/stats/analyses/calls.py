@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from otoptic.stats import agreement, confusion
 from otoptic.stats.arrays import Floats, Row
-from otoptic.stats.confusion import Metric
+from otoptic.stats.methods import agreement, confusion
+from otoptic.stats.methods.confusion import Metric
 from otoptic.stats.options import Options
 from otoptic.stats.results import outcome_fields, with_holm
 from otoptic.stats.study import MACRO, Rater, Reads, Study, in_common

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from otoptic.stats import delong
 from otoptic.stats.areas import AreaCache, Areas
 from otoptic.stats.arrays import Floats, Row
-from otoptic.stats.bootstrap import bootstrap_test
-from otoptic.stats.curve import Curve
+from otoptic.stats.methods import delong
+from otoptic.stats.methods.bootstrap import bootstrap_test
+from otoptic.stats.methods.curve import Curve
+from otoptic.stats.methods.significance import Outcome
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.significance import Outcome
 from otoptic.stats.study import MACRO, Rater, Study, in_common
 
 SHAPE_STEPS = 500  # a drawn curve is right to this fraction of an axis

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from otoptic.stats import confusion
 from otoptic.stats.analyses.calls import class_steps
 from otoptic.stats.arrays import Floats, Row
-from otoptic.stats.curve import Curve
 from otoptic.stats.ensembles import same_folds
+from otoptic.stats.methods import confusion
+from otoptic.stats.methods.curve import Curve
+from otoptic.stats.methods.significance import Interval, Outcome, interval, paired_t
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.significance import Interval, Outcome, interval, paired_t
 from otoptic.stats.study import MACRO, Rater, Reads, Study
 
 FoldValues = dict[tuple[str, str], Floats]

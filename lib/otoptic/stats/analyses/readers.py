@@ -7,15 +7,15 @@ from itertools import combinations
 
 import numpy as np
 
-from otoptic.stats import agreement
 from otoptic.stats.areas import AreaCache, mean_if_complete
 from otoptic.stats.arrays import Row
-from otoptic.stats.delong import Estimate
-from otoptic.stats.obuchowski_rockette import jackknife, reader_mean_test
+from otoptic.stats.methods import agreement
+from otoptic.stats.methods.delong import Estimate
+from otoptic.stats.methods.obuchowski_rockette import jackknife, reader_mean_test
+from otoptic.stats.methods.significance import clipped, one_way_anova
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
 from otoptic.stats.selection import select
-from otoptic.stats.significance import clipped, one_way_anova
 from otoptic.stats.study import Rater, Reads, Study, in_common
 from otoptic.stats.thresholds import has_firm_calls
 

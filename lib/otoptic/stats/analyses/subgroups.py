@@ -8,14 +8,14 @@ import polars as pl
 
 from otoptic.errors import UsageError
 from otoptic.files import natural_key
-from otoptic.stats import agreement, delong
 from otoptic.stats.analyses.calls import call_fields
 from otoptic.stats.analyses.folds import fold_values
 from otoptic.stats.areas import Areas
 from otoptic.stats.arrays import Ints, Row, members
+from otoptic.stats.methods import agreement, delong
+from otoptic.stats.methods.significance import Outcome, one_way_anova, student_t
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.significance import Outcome, one_way_anova, student_t
 from otoptic.stats.study import MACRO, Rater, Reads, Study
 
 MAX_LEVELS = 50

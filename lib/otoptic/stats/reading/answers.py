@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from otoptic.errors import InputError, UsageError, some
-from otoptic.names import value_key, yes_or_no
 from otoptic.stats.arrays import Bools, Floats, Ints
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.columns import Columns, sample
@@ -14,6 +13,8 @@ from otoptic.stats.reading.task import MISSING, class_codes, label_codes, list_c
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import yes_or_no
 
 GAP_CODES = (-1, -9, -99, -999, -9999, 9, 99, 999, 9999)
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from otoptic.errors import InputError, some
 from otoptic.stats.arrays import Ints
-from otoptic.stats.delong import Units
+from otoptic.stats.methods.delong import Units
 from otoptic.stats.options import Options
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import COVARIATE, one_spelling

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from otoptic.errors import InputError, some
-from otoptic.names import name_key, value_key, yes_or_no
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.tables import Table
+from otoptic.tables.names import name_key, value_key
+from otoptic.tables.vocabulary import yes_or_no
 
 SAMPLE_CELLS = 500
 Columns = dict[str | None, str]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import chain
 
 from otoptic.errors import InputError
-from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.case_ids import find_case
@@ -24,6 +23,7 @@ from otoptic.stats.reading.columns import (
 from otoptic.stats.reading.outputs import Output, find_outputs
 from otoptic.stats.results import Notes
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
 
 MAX_SETS = 100
 

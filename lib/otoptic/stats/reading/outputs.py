@@ -9,7 +9,6 @@ import numpy as np
 
 from otoptic.errors import InputError, some
 from otoptic.files import natural_key
-from otoptic.names import value_key, yes_or_no
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.columns import (
     Columns,
@@ -20,6 +19,8 @@ from otoptic.stats.reading.columns import (
 )
 from otoptic.stats.results import Notes
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import yes_or_no
 
 
 @dataclass(frozen=True)

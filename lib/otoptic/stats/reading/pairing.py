@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from otoptic.errors import InputError, some
-from otoptic.names import value_key
 from otoptic.stats.arrays import Ints
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.columns import is_named
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
+from otoptic.tables.names import value_key
 
 Part = tuple[Sheet, Ints]
 """A sheet, and the rows of it that are in one set."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from otoptic.records import patient_field
 from otoptic.tables import Table
+from otoptic.tables.vocabulary import patient_column
 
 _SCORES = "scores."
 
@@ -25,7 +25,7 @@ def as_predictions(table: Table) -> Table:
         "fold": pl.col("folds").str.extract(r"^\[(\d+)\]\s*$"),
         "set": pl.when(trained_on).then(pl.lit("train")).otherwise(own_set),
         "group": pl.col(
-            table.find("group", patient_field(table.frame.columns) or "scan") or "case"
+            table.find("group", patient_column(table.frame.columns) or "scan") or "case"
         ),
     } | {f"p_{name}": pl.col(_SCORES + name) for name in scored}
     others = pl.exclude("^(p_|scores\\.).*$", "fold", "set", "group")

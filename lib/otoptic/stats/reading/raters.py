@@ -9,7 +9,6 @@ import polars as pl
 
 from otoptic.errors import InputError, some
 from otoptic.files import natural_key
-from otoptic.names import value_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
@@ -22,6 +21,7 @@ from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
 from otoptic.stats.selection import matches
 from otoptic.stats.study import Rater, Reads, Role, Study
+from otoptic.tables.names import value_key
 
 MAX_RATERS = 1_000
 MAX_CELLS = 50_000_000  # curves x classes x cases, which sets the memory needed

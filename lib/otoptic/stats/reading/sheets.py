@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from otoptic.errors import InputError, OnError, UsageError, reporting, some
-from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.answers import Answers, outcome_codes, read_answers
@@ -21,6 +20,7 @@ from otoptic.stats.reading.truth import find_truth, spellings, truth_options
 from otoptic.stats.results import Notes
 from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
 
 COVARIATE = "by "
 MAX_SPELLINGS = 10_000

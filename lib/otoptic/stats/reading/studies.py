@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error, some
-from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.cohort import join
@@ -14,6 +13,7 @@ from otoptic.stats.reading.sheets import Sheet, read_sheets, read_tables
 from otoptic.stats.reading.sources import VALIDATION, TableSource, sources
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Study, Task
+from otoptic.tables.names import value_key
 
 Sets = dict[str | None, list[Part]]
 

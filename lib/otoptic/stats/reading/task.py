@@ -10,7 +10,6 @@ import polars as pl
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.files import natural_key
-from otoptic.names import value_key, yes_or_no
 from otoptic.stats.arrays import Ints
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
@@ -19,6 +18,8 @@ from otoptic.stats.reading.truth import MAX_CLASSES
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import yes_or_no
 
 MISSING = -1
 MAX_LABELS = 60

@@ -1,11 +1,11 @@
 """Which columns hold the truth."""
 
 from otoptic.errors import InputError
-from otoptic.names import value_key
 from otoptic.stats.options import Options
 from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.columns import Columns, class_scores, filled, only_choice
 from otoptic.tables import Table
+from otoptic.tables.names import value_key
 
 MAX_CLASSES = 100
 

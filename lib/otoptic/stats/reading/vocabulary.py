@@ -2,8 +2,6 @@
 
 import re
 
-from otoptic.names import PATIENT_COLUMNS
-
 TRUTH = (
     *("label", "y", "y_true", "true", "true_label", "true_class", "ground_truth", "gt", "gold"),
     *("gold_standard", "reference", "reference_standard", "actual", "target", "outcome", "class"),
@@ -14,7 +12,17 @@ OTHER_CASE = (
     *("id", "image", "image_id", "file", "filename", "path", "video", "scan", "sample"),
     *("sample_id", "target_id", "ear_id", "eye_id"),
 )
-PATIENT = (*PATIENT_COLUMNS, "patient_no", "patient_number", "mrn")
+PATIENT = (
+    "patient",
+    "patient_id",
+    "subject",
+    "subject_id",
+    "participant",
+    "participant_id",
+    "patient_no",
+    "patient_number",
+    "mrn",
+)
 SIDE = ("side", "ear", "eye", "laterality")
 SCORE = (
     *("score", "scores", "p", "prob", "proba", "probability", "y_score", "y_prob", "y_proba"),

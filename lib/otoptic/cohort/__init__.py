@@ -1,0 +1,1 @@
+"""Labelled inputs: their sources, classes, groups and splits. Knows nothing of networks."""

@@ -1,0 +1,205 @@
+"""Splitting a cohort into training, validation and test sets that share no group.
+
+A fold is worked out as an array of roles, one for each record: `train`, `validation`, `excluded`,
+or the name of a test set.
+"""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from otoptic.cohort.loading import Cohort
+from otoptic.cohort.sources import field_names
+from otoptic.cohort.split_files import (
+    EXCLUDED,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    read_roles,
+    role_named,
+    roles_csv,
+)
+from otoptic.errors import InputError, Source, UsageError, some
+from otoptic.tables.names import require_name, value_key
+
+log = logging.getLogger(__name__)
+
+_HOLD_OUT_FOLDS = 5  # a single fold tests on a fifth of the data
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    folds: int = 5
+    validation_fraction: float = 0.1
+    seed: int = 0
+    column: str | None = None  # fixed sets: its values other than these two kinds are test sets
+    train: tuple[str, ...] = ()
+    validation: tuple[str, ...] = ()
+    file: Source | None = None
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int  # from 1
+    train: np.ndarray  # indices into the cohort
+    validation: np.ndarray
+    tests: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Splits:
+    folds: tuple[Fold, ...]
+    validation_drawn: bool  # False if the user named the validation set, which then never trains
+
+
+def make_splits(cohort: Cohort, options: SplitOptions) -> Splits:
+    """Stratified, grouped folds; or the fixed sets of a column; or those of a saved file."""
+    _check(options)
+    if options.file:
+        folds = read_roles(options.file, cohort)
+    else:
+        fixed = _fixed_roles(cohort, options)
+        alone = options.column is not None and options.folds == 1
+        folds = [fixed] if alone else _cross_validation(cohort, fixed, options)
+    drawn = not any(VALIDATION in roles for roles in folds)
+    _exclude_leaks(cohort, folds)
+    for number, roles in enumerate(folds, 1):
+        if VALIDATION not in roles:
+            rng = np.random.default_rng([options.seed, number])
+            roles[_draw_validation(cohort, roles == TRAIN, options.validation_fraction, rng)] = (
+                VALIDATION
+            )
+        _check_classes(cohort, roles, number)
+    made = tuple(_fold(number, roles) for number, roles in enumerate(folds, 1))
+    # Saved folds were drawn too, unless the same rows validate in a lone fold.
+    return Splits(made, drawn or (options.file is not None and len(folds) > 1))
+
+
+def splits_csv(cohort: Cohort, splits: Splits) -> bytes:
+    """The table that `SplitOptions.file` reads back."""
+    folds = []
+    for fold in splits.folds:
+        roles = np.full(len(cohort.records), EXCLUDED, dtype=object)
+        for name, rows in ({TRAIN: fold.train, VALIDATION: fold.validation} | fold.tests).items():
+            roles[rows] = name
+        folds.append(roles)
+    return roles_csv(cohort, folds)
+
+
+def _check(options: SplitOptions) -> None:
+    if options.folds < 1 or not 0 <= options.validation_fraction <= 0.5:
+        raise UsageError("folds must be at least 1, and the validation fraction from 0 to 0.5")
+    if options.file and options.column:
+        raise UsageError("splits come from a file or from a column, not from both")
+    if (options.train or options.validation) and not options.column:
+        raise UsageError("naming the values to train or validate on needs a column to split by")
+
+
+def _fixed_roles(cohort: Cohort, options: SplitOptions) -> np.ndarray:
+    """External sets, and the sets that a column names. Every other record trains."""
+    roles = np.where(cohort.external == "", TRAIN, cohort.external)
+    if options.column is None:
+        return roles
+    column = require_name(field_names(cohort.records), options.column)
+    internal = np.flatnonzero(cohort.external == "")
+    if blank := [cohort.records[i]["case"] for i in internal if column not in cohort.records[i]]:
+        raise InputError(f"no value for '{column}' in {some(blank)}")
+    cells = [str(cohort.records[index][column]) for index in internal]
+    spellings = {value_key(cell): cell for cell in reversed(cells)}
+    named = dict.fromkeys(map(value_key, options.train), TRAIN)
+    named |= dict.fromkeys(map(value_key, options.validation), VALIDATION)
+    role_of = {key: named.get(key) or role_named(cell) for key, cell in spellings.items()}
+    if set(named) - set(spellings) or TRAIN not in role_of.values():
+        choices = some(sorted(spellings.values()), 20)
+        raise UsageError(f"--train-on and --validate-on must name values of '{column}': {choices}")
+    roles[internal] = [role_of[value_key(cell)] for cell in cells]
+    return roles
+
+
+def _strata(truth: np.ndarray) -> np.ndarray:
+    """A number for each class, or for each combination of labels."""
+    return np.unique(truth, axis=0, return_inverse=True)[1].ravel()
+
+
+def _cross_validation(cohort: Cohort, fixed: np.ndarray, options: SplitOptions) -> list[np.ndarray]:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    rows = np.flatnonzero(fixed == TRAIN)
+    strata, groups = _strata(cohort.truth[rows]), cohort.groups[rows]
+    count = options.folds if options.folds > 1 else _HOLD_OUT_FOLDS
+    sizes = len(set(groups)), np.bincount(strata).max()
+    if min(sizes) < count:
+        found = f"{sizes[0]} groups, and {sizes[1]} records in the largest class"
+        raise InputError(f"too little data for {count} folds: {found}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of small classes, which are named below
+        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=options.seed)
+        tests = [rows[test] for _, test in splitter.split(rows, strata, groups)]
+    if not all(map(len, tests)):
+        raise InputError(f"the groups are too uneven to fill {count} folds; use fewer")
+    for name, has_class in zip(cohort.classes, cohort.truth[rows].T, strict=True):
+        if 1 < (holders := len(set(groups[has_class > 0]))) < count:
+            log.warning("'%s' has only %d groups, so some folds do not test it", name, holders)
+    folds = [fixed.copy() for _ in range(options.folds)]
+    for roles, test in zip(folds, tests, strict=False):
+        roles[test] = "out-of-fold" if TEST in fixed else TEST
+    return folds
+
+
+def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
+    """Sets that others chose can share a patient or a copy. Test sets stay whole."""
+    groups = cohort.known_groups
+    leaks = np.zeros(len(groups), bool)
+    for roles in folds:
+        for role, harmless in (VALIDATION, [TRAIN]), (TRAIN, []):
+            held_out = ~np.isin(roles, [role, EXCLUDED, *harmless])
+            leaking = (roles == role) & np.isin(groups, groups[held_out])
+            roles[leaking] = EXCLUDED
+            leaks |= leaking
+    if leaks.any():
+        log.warning(
+            "%d records are left out of training, as their patient or a copy is held out (if two"
+            " sites use the same ids for different patients, make them differ): %s",
+            leaks.sum(),
+            some(cohort.records[index]["case"] for index in np.flatnonzero(leaks)),
+        )
+
+
+def _draw_validation(
+    cohort: Cohort, training: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Whole groups, about that fraction of each stratum, never the last of a stratum."""
+    strata = _strata(cohort.truth[training])
+    names, members = np.unique(cohort.groups[training], return_inverse=True)
+    sizes = np.bincount(members)
+    rarest = np.zeros(len(names), int)  # a group belongs to the rarest stratum among its members
+    for stratum in np.argsort(-np.bincount(strata), kind="stable"):
+        rarest[members[strata == stratum]] = stratum
+    chosen = []
+    for stratum in np.unique(rarest) if fraction else ():
+        candidates = rng.permutation(np.flatnonzero(rarest == stratum))
+        wanted, taken = fraction * sizes[candidates].sum(), []
+        for group in candidates[1:]:
+            if sizes[group] < 2 * wanted:  # it brings the total nearer
+                taken.append(group)
+                wanted -= sizes[group]
+        chosen += taken or sorted(candidates, key=sizes.__getitem__)[: len(candidates) > 1]
+    return training & np.isin(cohort.groups, names[chosen])
+
+
+def _check_classes(cohort: Cohort, roles: np.ndarray, number: int) -> None:
+    truth = cohort.truth[roles == TRAIN]
+    lacking = ~truth.any(axis=0) | (truth.all(axis=0) & (cohort.task == "multilabel"))
+    if lacking.any():
+        raise InputError(
+            f"fold {number} cannot learn {some(np.array(cohort.classes)[lacking])}: training needs"
+            " examples with and without it from two groups or more; see --merge and --where"
+        )
+
+
+def _fold(number: int, roles: np.ndarray) -> Fold:
+    sets = {name: np.flatnonzero(roles == name) for name in sorted(set(roles) - {EXCLUDED})}
+    return Fold(number, sets.pop(TRAIN), sets.pop(VALIDATION, np.empty(0, int)), sets)

@@ -1,0 +1,1 @@
+"""One statistical idea to a file, on plain arrays."""

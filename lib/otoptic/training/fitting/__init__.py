@@ -1,0 +1,1 @@
+"""Fitting one fold: the trainer, its steps, sampling, caches and checkpoints."""

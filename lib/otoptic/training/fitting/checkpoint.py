@@ -1,0 +1,54 @@
+"""A fold's state after its latest epoch, so that a killed run goes on exactly where it was."""
+
+import logging
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from otoptic.files import write_whole
+from otoptic.training.fitting.history import Epoch
+
+log = logging.getLogger(__name__)
+
+_ARRAY_LISTS = ("current", "best", "optimizer")
+
+
+@dataclass
+class Checkpoint:
+    """The history, and the values of the variables that training changes."""
+
+    history: list[Epoch] = field(default_factory=list)
+    current: list[np.ndarray] = field(default_factory=list)
+    best: list[np.ndarray] = field(default_factory=list)  # empty while the current are the best
+    optimizer: list[np.ndarray] = field(default_factory=list)
+
+
+def save_checkpoint(path: Path, state: Checkpoint) -> None:
+    arrays = {
+        f"{name}{index}": array
+        for name in _ARRAY_LISTS
+        for index, array in enumerate(getattr(state, name))
+    }
+    history = np.frombuffer(msgspec.json.encode(state.history), np.uint8)
+    with write_whole(path) as partial:
+        np.savez(partial, history=history, **arrays)
+
+
+def load_checkpoint(path: Path) -> Checkpoint | None:
+    """The saved state, or None if the fold has to start from its first epoch."""
+    if not path.exists():
+        return None
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            lists = {
+                name: [saved[key] for key in saved.files if key.startswith(name)]
+                for name in _ARRAY_LISTS
+            }
+            history = msgspec.json.decode(saved["history"].tobytes(), type=list[Epoch])
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        log.warning("%s is damaged, so that fold starts again", path)
+        return None
+    return Checkpoint(history, **lists)

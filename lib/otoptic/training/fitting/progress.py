@@ -1,0 +1,81 @@
+"""Telling the user how far training is, and how long it may still take."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import partial
+
+from otoptic.training.fitting.history import Epoch
+from otoptic.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+_ITEMS_PER_UPDATE = 32
+
+# Called with some of `description`, `total`, `completed` and `advance`, as a rich task's update is.
+OnProgress = Callable[..., None]
+
+
+def ignore_progress(**_: object) -> None:
+    """The default `on_progress`."""
+
+
+class Reporter:
+    """Moves a bar within each stretch of work, and logs a line for each epoch."""
+
+    def __init__(self, recipe: Recipe, on_progress: OnProgress) -> None:
+        self.folds_to_come = 0
+        self._on_progress = on_progress
+        self._stops_early = recipe.training.patience > 0
+        phases = recipe.active_phases.items()
+        self._epochs = {name: phase.epochs for name, phase in phases if phase.optimizer != "lbfgs"}
+        self._epoch_s: dict[str, float] = {}
+        self._start_s = time.monotonic()
+
+    def started(self, description: str, total: int) -> Callable[[], None]:
+        """Begin a stretch of `total` steps, and give the function that counts one."""
+        self._start_s = time.monotonic()
+        self._on_progress(description=description, total=total, completed=0)
+        return partial(self._on_progress, advance=1)
+
+    def in_parts(self, description: str, count: int) -> Iterator[slice]:
+        """Slices that cover `count` items, each counted when the next is asked for."""
+        self.started(description, count)
+        for start in range(0, count, _ITEMS_PER_UPDATE):
+            yield slice(start, start + _ITEMS_PER_UPDATE)
+            self._on_progress(completed=min(count, start + _ITEMS_PER_UPDATE))
+
+    def epoch_started(self, fold: int, phase: str, epoch: int, batches: int) -> Callable[[], None]:
+        return self.started(f"fold {fold}, {phase} {epoch}/{self._epochs[phase]}", batches)
+
+    def resumed(self, fold: int, last: Epoch) -> None:
+        log.info("fold %d: resuming after %s epoch %d", fold, last.phase, last.epoch)
+
+    def epoch_ended(self, fold: int, epoch: Epoch) -> None:
+        figures = {
+            "loss": epoch.loss,
+            "validation loss": epoch.validation_loss,
+            "AUC": epoch.validation_auc,
+        }
+        said = ", ".join(f"{name} {x:.3f}" for name, x in figures.items() if x is not None)
+        if epoch.penalty is not None:
+            log.info("fold %d, %s with penalty %g: %s", fold, epoch.phase, epoch.penalty, said)
+            return
+        self._epoch_s[epoch.phase] = time.monotonic() - self._start_s
+        place = f"{epoch.phase} {epoch.epoch}/{self._epochs[epoch.phase]}"
+        log.info("fold %d, %s: %s; %s", fold, place, said, self._time_left(epoch))
+
+    def _time_left(self, epoch: Epoch) -> str:
+        """From each phase's latest epoch. A phase not yet timed is left out, and named."""
+        names = list(self._epochs)
+        epochs = {name: total * self.folds_to_come for name, total in self._epochs.items()}
+        for name in names[names.index(epoch.phase) :]:
+            epochs[name] += self._epochs[name]
+        epochs[epoch.phase] -= epoch.epoch
+        left_s = sum(epochs[name] * seconds for name, seconds in self._epoch_s.items())
+        untimed = [name for name in names if epochs[name] and name not in self._epoch_s]
+        estimate = (
+            f"{'at most' if self._stops_early else 'about'} {timedelta(seconds=round(left_s))}"
+        )
+        return f"{estimate} left" + (f", plus {' and '.join(untimed)}" if untimed else "")
