@@ -1,7 +1,5 @@
-from otoptic.cohort.loading import CohortOptions, load_cohort
-from otoptic.cohort.splits import SplitOptions, make_splits
 
-from .plan import Plan, make_plan
+from .plan import CohortOptions, Plan, SplitOptions, load_cohort, make_plan, make_splits
 from .recipe import Recipe
 from .recipe_files import load_recipe, recipe_names
 from .released import convert_released
