@@ -12,7 +12,7 @@ from otoptic import ct
 from otoptic.ct.crop import resample
 from otoptic.ct.landmarks import read_landmarks
 from otoptic.ct.scan import from_volume
-from otoptic.ct.yolo import Detection, by_center_slice
+from otoptic.ct.yolo.detector import Detection, by_center_slice
 from otoptic.errors import InputError, UsageError
 from otoptic.phantoms.head import draw_head, write_cohort
 from otoptic.phantoms.head_dicom import write_dicom

@@ -17,10 +17,10 @@ import SimpleITK
 from pydicom import Dataset, dcmwrite, encaps, uid
 
 from otoptic import ct
-from otoptic.ct import exports
 from otoptic.ct.crop import resample
-from otoptic.ct.dicom_headers import read_frames
-from otoptic.ct.dicom_pixels import frame_reader
+from otoptic.ct.reading import exports
+from otoptic.ct.reading.dicom_headers import read_frames
+from otoptic.ct.reading.dicom_pixels import frame_reader
 from otoptic.errors import InputError
 from otoptic.phantoms.head_dicom import slice_datasets, write_dicom
 from support import damaged_copies

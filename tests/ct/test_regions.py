@@ -70,7 +70,9 @@ def test_a_mirrored_nifti_says_so_without_its_record(tmp_path):
 
 def test_geometry_survives_a_csv_table(tmp_path):
     np.save(path := tmp_path / "ear.npy", VOXELS)
-    (region,) = read_regions({"image": path, "spacing": "[1,1,2]", "mirrored": "True", "side": "left"})
+    (region,) = read_regions(
+        {"image": path, "spacing": "[1,1,2]", "mirrored": "True", "side": "left"}
+    )
     assert (region.spacing_mm, region.mirrored, region.side) == ((1, 1, 2), True, "left")
 
 

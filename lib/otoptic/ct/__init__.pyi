@@ -2,8 +2,8 @@ from .batch import Outputs, save_regions
 from .crop import Box
 from .ears import Ear
 from .extract import Settings, cut_regions
-from .locator import find_ears
-from .reading import list_series, read_scan
+from .locating.locator import find_ears
+from .reading.scans import list_series, read_scan
 from .scan import Scan
 
 __all__ = [

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from otoptic.ct import yolo_export
 from otoptic.ct.crop import plane_through
 from otoptic.ct.extract import Locate, Located, Settings, cut, locate_ears, scan_of
 from otoptic.ct.preview import PLANES, Plane, draw_preview
+from otoptic.ct.yolo import training_set
 from otoptic.errors import InputError, OnError, Source, raise_error, reporting, some
 from otoptic.files import output_stem
 from otoptic.images import write_image
@@ -36,7 +36,7 @@ class _Done:
     """All that one scan gives, not yet written."""
 
     ears: list[tuple[np.ndarray, Record, np.ndarray | None]] = field(default_factory=list)
-    training: list[yolo_export.TrainingSlice] = field(default_factory=list)
+    training: list[training_set.TrainingSlice] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
 
 
@@ -69,7 +69,7 @@ def save_regions(
         for error in done.errors:
             on_error(error)
     if outputs.yolo_folder and index:
-        yolo_export.write_index(Path(outputs.yolo_folder), index)
+        training_set.write_index(Path(outputs.yolo_folder), index)
 
 
 def _conflict(earlier: Record, record: Record) -> InputError | None:
@@ -118,7 +118,9 @@ def _process_scan(
                     preview = _preview(located, voxels, record) if outputs.preview else None
                     done.ears.append((voxels, record, preview))
             if outputs.yolo_folder:
-                done.training += yolo_export.training_slices(located, rows[0])
+                done.training += training_set.training_slices(
+                    located.scan, located.ears.values(), located.series, rows[0]
+                )
     return done
 
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from otoptic.ct.grid import mix
+from otoptic.ct.locating.grid import mix
 from otoptic.ct.scan import AIR_HU, Scan
 from otoptic.errors import UsageError
 from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, MAX_VOXELS

@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from otoptic.ct import locator
 from otoptic.ct.crop import Box, corners_mm, resample
 from otoptic.ct.ears import Ear
 from otoptic.ct.landmarks import read_landmarks
-from otoptic.ct.reading import read_scans
+from otoptic.ct.locating import locator
+from otoptic.ct.reading.scans import read_scans
 from otoptic.ct.scan import Scan
 from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
 from otoptic.records import Record
@@ -56,7 +56,7 @@ class Settings:
             table = read_landmarks(self.landmarks)
             return lambda scan, record: table.ears(record)
         if self.weights:
-            from otoptic.ct.yolo import Detector
+            from otoptic.ct.yolo.detector import Detector
 
             detector = Detector(self.weights)
             return lambda scan, record: detector.find_ears(scan)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from otoptic.ct import anatomy
-from otoptic.ct.pose import rotation
+from otoptic.ct.locating import anatomy
+from otoptic.ct.locating.pose import rotation
+from otoptic.ct.locating.shapes import Ellipsoid, Points, Tube, fill
 from otoptic.ct.scan import AIR_HU, Scan, to_hu
-from otoptic.ct.shapes import Ellipsoid, Points, Tube, fill
 from otoptic.errors import Source
 from otoptic.regions import SIDES
 

@@ -1,16 +1,15 @@
 """A training set in YOLO's format, from landmarks."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from otoptic.ct.axial import axial, picture
 from otoptic.ct.ears import LANDMARKS, Ear
-from otoptic.ct.extract import Located
 from otoptic.ct.scan import Scan
+from otoptic.ct.yolo.axial import axial, picture
 from otoptic.errors import InputError
 from otoptic.files import output_stem, write_bytes
 from otoptic.images import write_image
@@ -40,13 +39,16 @@ class TrainingSlice:
         return f"./images/{self.name}.png"
 
 
-def training_slices(located: Located, record: Record) -> list[TrainingSlice]:
-    """A scan's slices through the landmarks, with boxes, and a few others as background."""
-    # Every ear in sight, wanted or not: one without a box would be taught as background.
-    ears = located.ears.values()
+def training_slices(
+    scan: Scan, ears: Collection[Ear], series: str | None, record: Record
+) -> list[TrainingSlice]:
+    """A scan's slices through the landmarks, with boxes, and a few others as background.
+
+    `ears` are all in sight, wanted or not: one without a box would be taught as background.
+    """
     if any(set(ear.landmarks_mm) != set(LANDMARKS) for ear in ears):
         raise InputError("a training set needs both hsc and iac for each ear")
-    scan = axial(located.scan)
+    scan = axial(scan)
     boxes: dict[int, list[str]] = {}
     clear = np.ones(len(scan.hu), bool)
     for ear in ears:
@@ -57,7 +59,7 @@ def training_slices(located: Located, record: Record) -> list[TrainingSlice]:
         for index in np.flatnonzero(apart <= max(LABELLED_MM, apart.min())).tolist():
             boxes.setdefault(index, []).extend(_label(scan, index, ear, name) for name in LANDMARKS)
     background = np.flatnonzero(clear)
-    stem = output_stem(record["case"], f"{record['scan']}\0{located.series}")
+    stem = output_stem(record["case"], f"{record['scan']}\0{series}")
     patient = str(record[patient_column(record) or find_name(record, "group") or "scan"])
     return [
         TrainingSlice(f"{stem}-{k:04}", patient, picture(scan, k), "".join(boxes.get(k, [])))

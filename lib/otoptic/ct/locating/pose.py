@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from otoptic.ct.grid import Grid
-from otoptic.ct.template import Template
+from otoptic.ct.locating.grid import Grid
+from otoptic.ct.locating.template import Template
 
 _VALUE, _MOTIONS = 7, 7  # the column of a template's basis that holds its values; those before it
 

@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from otoptic.ct.exports import open_export
+from otoptic.ct.reading.exports import open_export
+from otoptic.ct.reading.volume_files import is_volume_file, read_volume_file
 from otoptic.ct.scan import Scan
-from otoptic.ct.volume_files import is_volume_file, read_volume_file
 from otoptic.errors import InputError, OnError, Source, raise_error, reporting
 from otoptic.records import Record
 
@@ -41,8 +41,8 @@ def read_scans(
     if is_volume_file(Path(path)):
         yield Reading(_in_hounsfield_units(read_volume_file(Path(path))))
         return
-    from otoptic.ct.dicom import find_series, load_series
-    from otoptic.ct.series import choose
+    from otoptic.ct.reading.dicom import find_series, load_series
+    from otoptic.ct.reading.series import choose
 
     with open_export(Path(path)) as members:
         found = find_series(members, path, on_error)
@@ -60,8 +60,8 @@ def list_series(path: Source, on_error: OnError = raise_error) -> list[Record]:
         if is_volume_file(Path(path)):
             slices, *size = read_volume_file(Path(path)).hu.shape
             return [{"series": None, "slices": slices, "size": size, "chosen": True}]
-        from otoptic.ct.dicom import find_series
-        from otoptic.ct.series import choose
+        from otoptic.ct.reading.dicom import find_series
+        from otoptic.ct.reading.series import choose
 
         with open_export(Path(path)) as members:
             found = find_series(members, path, on_error)

@@ -9,7 +9,7 @@ import pydicom
 from pydicom import filereader, uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from otoptic.ct.exports import Member
+from otoptic.ct.reading.exports import Member
 from otoptic.errors import InputError
 
 MAX_HEADER_BYTES = 32 * 2**20  # all but the pixels; 5,000 enhanced frames take about 10 MiB

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydicom import encaps, filereader, uid
 
-from otoptic.ct.dicom_files import inflate
-from otoptic.ct.dicom_headers import Encoding, Frame
+from otoptic.ct.reading.dicom_files import inflate
+from otoptic.ct.reading.dicom_headers import Encoding, Frame
 from otoptic.ct.scan import AIR_HU, LOWEST_HU, to_hu
 from otoptic.errors import InputError
 

@@ -7,13 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from otoptic.ct import search
-from otoptic.ct.anatomy import LANDMARKS_MM
 from otoptic.ct.ears import Ear, one_head
-from otoptic.ct.grid import Grid, bone_grid
-from otoptic.ct.pose import Match, Pose, fit
+from otoptic.ct.locating import search
+from otoptic.ct.locating.anatomy import LANDMARKS_MM
+from otoptic.ct.locating.grid import Grid, bone_grid
+from otoptic.ct.locating.pose import Match, Pose, fit
+from otoptic.ct.locating.template import CENTER_MM, LABYRINTH, PYRAMID, Level, Template, template
 from otoptic.ct.scan import Scan
-from otoptic.ct.template import CENTER_MM, LABYRINTH, PYRAMID, Level, Template, template
 from otoptic.errors import InputError
 from otoptic.regions import SIDES
 

@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from otoptic.ct import template
-from otoptic.ct.grid import Grid
-from otoptic.ct.pose import Pose, rotation
+from otoptic.ct.locating import template
+from otoptic.ct.locating.grid import Grid
+from otoptic.ct.locating.pose import Pose, rotation
 
 DENSE_HU = 550  # the otic capsule stays well above this even in a 3 mm voxel
 RADII_MM = np.array([18.0, 16.0, 12.0])

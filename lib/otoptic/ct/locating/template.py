@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from otoptic.ct import anatomy
-from otoptic.ct.grid import BONE_HU, Grid, blurred
+from otoptic.ct.locating import anatomy
+from otoptic.ct.locating.grid import BONE_HU, Grid, blurred
 
 # Dense bone between the auditory canal and the vestibule: poses turn about this point.
 CENTER_MM = np.array([-5.0, 0.0, -1.0])

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from otoptic.ct.dicom_headers import Encoding, Frame, read_frames
-from otoptic.ct.dicom_pixels import frame_reader
-from otoptic.ct.exports import Member
+from otoptic.ct.reading.dicom_headers import Encoding, Frame, read_frames
+from otoptic.ct.reading.dicom_pixels import frame_reader
+from otoptic.ct.reading.exports import Member
+from otoptic.ct.reading.series import Series, group_series
+from otoptic.ct.reading.volume_files import SUFFIXES
 from otoptic.ct.scan import Scan, check_voxels, empty_hu, standardised
-from otoptic.ct.series import Series, group_series
-from otoptic.ct.volume_files import SUFFIXES
 from otoptic.errors import InputError, OnError, Source, some
 from otoptic.parallel import ordered_map
 

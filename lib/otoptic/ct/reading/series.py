@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from otoptic.ct.dicom_headers import Frame, Stack
+from otoptic.ct.reading.dicom_headers import Frame, Stack
 from otoptic.errors import InputError, some
 from otoptic.records import Record
 

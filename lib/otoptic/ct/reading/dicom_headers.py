@@ -8,8 +8,8 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from otoptic.ct.dicom_files import most_bytes, read_header
-from otoptic.ct.exports import Member
+from otoptic.ct.reading.dicom_files import most_bytes, read_header
+from otoptic.ct.reading.exports import Member
 
 _VISIT = ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")
 _GROUPS = (

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from otoptic.ct.axial import axial, picture
 from otoptic.ct.ears import LANDMARKS, Ear, one_head, side_of
 from otoptic.ct.scan import Scan
+from otoptic.ct.yolo.axial import axial, picture
 from otoptic.errors import InputError, Source, UsageError, some
 
 MIN_CONFIDENCE = 0.25

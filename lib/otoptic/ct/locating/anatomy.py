@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 
-from otoptic.ct.shapes import Ellipsoid, HalfSpace, Points, Ring, Shape, Tube, fill
+from otoptic.ct.locating.shapes import Ellipsoid, HalfSpace, Points, Ring, Shape, Tube, fill
 
 LANDMARKS_MM = {"hsc": (0.4, 0.0, 0.2), "iac": (-10.4, -3.4, -0.6)}
 

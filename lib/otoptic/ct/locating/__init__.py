@@ -1,0 +1,1 @@
+"""The built-in locator: a drawn temporal bone, matched to a scan."""

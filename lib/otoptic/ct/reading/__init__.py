@@ -1,0 +1,1 @@
+"""From an export in any format to scans in Hounsfield units."""
