@@ -13,7 +13,7 @@ import numpy as np
 from harness import DATA, LARGE, row, time_call, time_process
 from otoptic.otoscopy import read_video, score, stitch
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX
-from otoptic.otoscopy.otoxnet import measure_otoxnet, sharp_points
+from otoptic.otoscopy.scoring.otoxnet import measure_otoxnet, sharp_points
 from otoptic.phantoms.clips import CLASSES, write_clip
 
 FFMPEG = f"{shlex.quote(imageio_ffmpeg.get_ffmpeg_exe())} -v error"

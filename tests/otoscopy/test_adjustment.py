@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otoptic.otoscopy.adjustment import adjusted
-from otoptic.otoscopy.matching import Link, is_plausible, moved
+from otoptic.otoscopy.stitching.adjustment import adjusted
+from otoptic.otoscopy.stitching.matching import Link, is_plausible, moved
 
 POINTS = np.mgrid[0:300:50, 0:300:50].reshape(2, -1).T.astype(float)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otoptic.otoscopy.field import Survey
+from otoptic.otoscopy.clips.field import Survey
 from otoptic.phantoms.eardrums import draw_eardrum
 
 TISSUE = cv2.cvtColor(draw_eardrum("effusion", side_px=420), cv2.COLOR_RGB2GRAY)

@@ -5,7 +5,7 @@ import pytest
 from otoptic.errors import InputError, raise_error
 from otoptic.images import write_image
 from otoptic.otoscopy import extract_frames, score, stitch
-from otoptic.otoscopy.gathering import gather_clips
+from otoptic.otoscopy.clips.gathering import gather_clips
 from otoptic.phantoms.clips import phantom_clip
 
 

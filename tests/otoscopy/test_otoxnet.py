@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from otoptic.otoscopy import read_video, score
-from otoptic.otoscopy.alpha_shape import alpha_shape
-from otoptic.otoscopy.otoxnet import judge_otoxnet, measure_otoxnet, sharp_points
+from otoptic.otoscopy.scoring.alpha_shape import alpha_shape
+from otoptic.otoscopy.scoring.otoxnet import judge_otoxnet, measure_otoxnet, sharp_points
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # from alphashape
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from otoptic.errors import InputError, UsageError
 from otoptic.images import write_image
 from otoptic.otoscopy import extract_frames, score
-from otoptic.otoscopy.focus import Bands, Measure, judge_focus
+from otoptic.otoscopy.scoring.focus import Bands, Measure, judge_focus
 from otoptic.phantoms.clips import CLASSES, phantom_clip, write_clip, write_video
 
 

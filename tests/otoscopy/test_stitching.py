@@ -9,7 +9,8 @@ import pytest
 
 from otoptic.errors import InputError
 from otoptic.images import read_image, write_image
-from otoptic.otoscopy import bins, blending, score, stitch
+from otoptic.otoscopy import score, stitch
+from otoptic.otoscopy.stitching import bins, blending
 from otoptic.phantoms.clips import phantom_clip, write_clip, write_video
 from otoptic.phantoms.eardrums import draw_eardrum
 

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from otoptic.errors import InputError
-from otoptic.otoscopy import extract_frames, read_video, score, stitch, video
+from otoptic.otoscopy import extract_frames, read_video, score, stitch
+from otoptic.otoscopy.clips import video
 from otoptic.phantoms.clips import write_video
 from support import damaged_copies
 

@@ -63,7 +63,7 @@ def with_frames(records: Iterable[Record], on_error: OnError) -> Iterator[Record
         if video is None:
             yield from group
             continue
-        from otoptic.otoscopy.video import read_video
+        from otoptic.otoscopy.clips.video import read_video
 
         wanted = defaultdict(list)
         for record in group:

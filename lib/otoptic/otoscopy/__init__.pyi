@@ -1,7 +1,7 @@
+from .clips.video import read_video
 from .keyframes import extract_frames
-from .plotting import plotted
-from .scoring import score
-from .stitching import stitch
-from .video import read_video
+from .scoring.plotting import plotted
+from .scoring.scores import score
+from .stitching.composites import stitch
 
 __all__ = ["extract_frames", "plotted", "read_video", "score", "stitch"]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from otoptic.errors import InputError, OnError, Source, UsageError, raise_error
 from otoptic.images import write_image
-from otoptic.otoscopy.batch import map_clips
-from otoptic.otoscopy.clips import Clip
-from otoptic.otoscopy.gathering import Inputs, gather_clips
-from otoptic.otoscopy.scoring import NO_USABLE_FRAME, is_usable, with_scores
-from otoptic.otoscopy.video import Frame
+from otoptic.otoscopy.clips.batch import map_clips
+from otoptic.otoscopy.clips.clip import Clip
+from otoptic.otoscopy.clips.gathering import Inputs, gather_clips
+from otoptic.otoscopy.clips.video import Frame
+from otoptic.otoscopy.scoring.scores import NO_USABLE_FRAME, is_usable, with_scores
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 

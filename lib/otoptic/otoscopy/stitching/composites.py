@@ -6,17 +6,17 @@ from pathlib import Path
 
 from otoptic.errors import OnError, Source, raise_error, some
 from otoptic.images import write_image
-from otoptic.otoscopy.batch import map_clips
-from otoptic.otoscopy.bins import Bin, sort_into_bins
-from otoptic.otoscopy.blending import Painting, Plan, plan_composite
-from otoptic.otoscopy.clips import FRAME_FIELDS, Clip, differing_fields
-from otoptic.otoscopy.focus import focus_of, measure_bands
-from otoptic.otoscopy.gathering import Inputs, gather_clips
-from otoptic.otoscopy.layers import upright
+from otoptic.otoscopy.clips.batch import map_clips
+from otoptic.otoscopy.clips.clip import FRAME_FIELDS, Clip, differing_fields
+from otoptic.otoscopy.clips.gathering import Inputs, gather_clips
 from otoptic.otoscopy.options import PAPER_BINS, bin_ranges
-from otoptic.otoscopy.placing import Placement, place
-from otoptic.otoscopy.registration import Scene
-from otoptic.otoscopy.scoring import has_scores, with_scores
+from otoptic.otoscopy.scoring.focus import focus_of, measure_bands
+from otoptic.otoscopy.scoring.scores import has_scores, with_scores
+from otoptic.otoscopy.stitching.bins import Bin, sort_into_bins
+from otoptic.otoscopy.stitching.blending import Painting, Plan, plan_composite
+from otoptic.otoscopy.stitching.layers import upright
+from otoptic.otoscopy.stitching.placing import Placement, place
+from otoptic.otoscopy.stitching.registration import Scene
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 
 from otoptic.errors import InputError, OnError, reporting
-from otoptic.otoscopy.clips import Clip
+from otoptic.otoscopy.clips.clip import Clip
 from otoptic.parallel import cores, ordered_map
 from otoptic.records import Record
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from otoptic.otoscopy.matching import Link
-from otoptic.otoscopy.views import View
+from otoptic.otoscopy.stitching.matching import Link
+from otoptic.otoscopy.stitching.views import View
 
 Poses = dict[View, np.ndarray]  # 3x3 maps from each view to the plane that they share
 

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from operator import or_
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error
-from otoptic.otoscopy.batch import map_clips
-from otoptic.otoscopy.clips import SCORE_FIELDS, Clip
-from otoptic.otoscopy.field import Field, Survey
-from otoptic.otoscopy.focus import judge_focus, measure_focus
-from otoptic.otoscopy.gathering import Inputs, gather_clips
+from otoptic.otoscopy.clips.batch import map_clips
+from otoptic.otoscopy.clips.clip import SCORE_FIELDS, Clip
+from otoptic.otoscopy.clips.field import Field, Survey
+from otoptic.otoscopy.clips.gathering import Inputs, gather_clips
+from otoptic.otoscopy.clips.video import Frame
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, Method
-from otoptic.otoscopy.video import Frame
+from otoptic.otoscopy.scoring.focus import judge_focus, measure_focus
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 from otoptic.tables.vocabulary import yes_or_no
@@ -55,7 +55,7 @@ def score_clip(
 ) -> list[Record]:
     if method is Method.FOCUS:
         return _by_focus(clip, on_error)
-    from otoptic.otoscopy.otoxnet import judge_otoxnet, measure_otoxnet
+    from otoptic.otoscopy.scoring.otoxnet import judge_otoxnet, measure_otoxnet
 
     def measure(frame: Frame) -> Record:
         return _unscored(clip, frame) | measure_otoxnet(frame.pixels, alpha_radius_px)

@@ -6,8 +6,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.field import Field
-from otoptic.otoscopy.focus import LOG_LEVELS, tissue_mask
+from otoptic.otoscopy.clips.field import Field
+from otoptic.otoscopy.scoring.focus import LOG_LEVELS, tissue_mask
 
 WINDOW_PX = 17  # the patch that is followed from one view to another
 COARSE = 3

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from otoptic.errors import InputError
-from otoptic.otoscopy.clips import Clip
-from otoptic.otoscopy.scoring import NO_USABLE_FRAME, is_usable
+from otoptic.otoscopy.clips.clip import Clip
+from otoptic.otoscopy.scoring.scores import NO_USABLE_FRAME, is_usable
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.adjustment import Poses
-from otoptic.otoscopy.field import Field
-from otoptic.otoscopy.matching import is_plausible, moved
-from otoptic.otoscopy.views import COARSE, FROM_COARSE, View
+from otoptic.otoscopy.clips.field import Field
+from otoptic.otoscopy.stitching.adjustment import Poses
+from otoptic.otoscopy.stitching.matching import is_plausible, moved
+from otoptic.otoscopy.stitching.views import COARSE, FROM_COARSE, View
 
 MAX_CANVAS_FIELDS = 12  # the canvas's side, in widths of the field
 

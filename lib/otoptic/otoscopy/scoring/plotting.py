@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from otoptic.errors import Source
-from otoptic.otoscopy.clips import WORKING_PIXELS, shrunk
-from otoptic.otoscopy.gathering import gather_clips
+from otoptic.otoscopy.clips.clip import WORKING_PIXELS, shrunk
+from otoptic.otoscopy.clips.gathering import gather_clips
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, bin_ranges
-from otoptic.otoscopy.score_plot import ScoredClip, Thumbnail, plot_scores
+from otoptic.otoscopy.scoring.score_plot import ScoredClip, Thumbnail, plot_scores
 from otoptic.records import Record
 
 log = logging.getLogger(__name__)
@@ -66,8 +66,8 @@ def _thumbnails(records: list[Record], alpha_radius_px: float) -> list[Thumbnail
 
 
 def _with_shape(rgb: np.ndarray, alpha_radius_px: float) -> np.ndarray:
-    from otoptic.otoscopy.alpha_shape import alpha_shape
-    from otoptic.otoscopy.otoxnet import sharp_points
+    from otoptic.otoscopy.scoring.alpha_shape import alpha_shape
+    from otoptic.otoscopy.scoring.otoxnet import sharp_points
 
     points = sharp_points(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
     shape = alpha_shape(points, alpha_radius_px).mask(rgb.shape)

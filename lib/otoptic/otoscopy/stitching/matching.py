@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.views import COARSE, FROM_COARSE, WINDOW_PX, View
+from otoptic.otoscopy.stitching.views import COARSE, FROM_COARSE, WINDOW_PX, View
 
 _MIN_POINTS = 10
 _MIN_AGREEING_SHARE = 0.45

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.field import Field, dilated, opened
+from otoptic.otoscopy.clips.field import Field, dilated, opened
 from otoptic.records import Record
 
 LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes an offset

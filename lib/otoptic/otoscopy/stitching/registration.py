@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from otoptic.otoscopy.adjustment import Poses, adjusted
-from otoptic.otoscopy.matching import Link, match, moved, search
-from otoptic.otoscopy.views import View
+from otoptic.otoscopy.stitching.adjustment import Poses, adjusted
+from otoptic.otoscopy.stitching.matching import Link, match, moved, search
+from otoptic.otoscopy.stitching.views import View
 from otoptic.parallel import ordered_map
 
 _LARGEST_SCENES = 3  # those that the others try to join: all pairs would take quadratic time

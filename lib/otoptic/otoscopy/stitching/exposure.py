@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.layers import Layer
-from otoptic.otoscopy.views import masked_blur
+from otoptic.otoscopy.stitching.layers import Layer
+from otoptic.otoscopy.stitching.views import masked_blur
 
 _SAMPLES = 1500
 _MAX_FALLOFF = 0.5  # in log brightness from centre to rim; beyond it a gain only lifts noise

@@ -14,9 +14,9 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.exposure import Lighting
-from otoptic.otoscopy.field import dilated
-from otoptic.otoscopy.layers import Layer
+from otoptic.otoscopy.clips.field import dilated
+from otoptic.otoscopy.stitching.exposure import Lighting
+from otoptic.otoscopy.stitching.layers import Layer
 
 # Merit is in units of log contrast.
 _UNSEEN = -12.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.alpha_shape import AlphaShape, alpha_shape
+from otoptic.otoscopy.scoring.alpha_shape import AlphaShape, alpha_shape
 from otoptic.records import Record
 
 _WHITE_HSV = np.array([0, 0, 230]), np.array([180, 30, 255])  # the paper gives no bounds

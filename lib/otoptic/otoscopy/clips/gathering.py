@@ -11,8 +11,8 @@ from pathlib import Path
 from otoptic.errors import InputError, OnError, Source, reporting, some
 from otoptic.files import natural_key, visible_files
 from otoptic.images import IMAGE_SUFFIXES
-from otoptic.otoscopy.clips import FRAME_FIELDS, Clip, differing_fields
-from otoptic.otoscopy.video import VIDEO_SUFFIXES
+from otoptic.otoscopy.clips.clip import FRAME_FIELDS, Clip, differing_fields
+from otoptic.otoscopy.clips.video import VIDEO_SUFFIXES
 from otoptic.records import Record, common_fields
 from otoptic.tables.inputs import expand_folder, gather
 from otoptic.tables.names import value_key

@@ -7,14 +7,14 @@ from itertools import product
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.adjustment import Poses
-from otoptic.otoscopy.clips import fitted_size
-from otoptic.otoscopy.exposure import fit_lighting
-from otoptic.otoscopy.field import Field
-from otoptic.otoscopy.layers import Layer, lay_out, shift
-from otoptic.otoscopy.seams import choose
-from otoptic.otoscopy.video import Frame
-from otoptic.otoscopy.views import COARSE
+from otoptic.otoscopy.clips.clip import fitted_size
+from otoptic.otoscopy.clips.field import Field
+from otoptic.otoscopy.clips.video import Frame
+from otoptic.otoscopy.stitching.adjustment import Poses
+from otoptic.otoscopy.stitching.exposure import fit_lighting
+from otoptic.otoscopy.stitching.layers import Layer, lay_out, shift
+from otoptic.otoscopy.stitching.seams import choose
+from otoptic.otoscopy.stitching.views import COARSE
 
 MAX_COMPOSITE_PIXELS = 12_000_000  # a larger one is painted at a smaller scale
 

@@ -10,7 +10,7 @@ import numpy as np
 from otoptic.errors import InputError, OnError, reporting
 from otoptic.files import output_stem
 from otoptic.images import read_image
-from otoptic.otoscopy.video import Frame, read_video
+from otoptic.otoscopy.clips.video import Frame, read_video
 from otoptic.parallel import cores, submit_ahead
 from otoptic.records import Record, common_fields
 

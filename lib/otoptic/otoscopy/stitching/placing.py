@@ -7,11 +7,11 @@ from itertools import pairwise
 import cv2
 
 from otoptic.errors import OnError
-from otoptic.otoscopy.clips import Clip, fitted
-from otoptic.otoscopy.field import Field, Survey
-from otoptic.otoscopy.registration import Scene, bridge, find_scenes, tighten
-from otoptic.otoscopy.video import Frame
-from otoptic.otoscopy.views import View, make_view
+from otoptic.otoscopy.clips.clip import Clip, fitted
+from otoptic.otoscopy.clips.field import Field, Survey
+from otoptic.otoscopy.clips.video import Frame
+from otoptic.otoscopy.stitching.registration import Scene, bridge, find_scenes, tighten
+from otoptic.otoscopy.stitching.views import View, make_view
 from otoptic.parallel import ordered_map
 
 _MAX_STEPPING_STONES = 120

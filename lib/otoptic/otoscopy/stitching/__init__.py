@@ -1,0 +1,1 @@
+"""Registering frames on the eardrum, and blending them into composites."""
