@@ -1,7 +1,8 @@
 """Regions: the small CT volumes that `ct-roi` writes and the networks read.
 
 The axes run anterior to posterior, the patient's right to left (left to right if mirrored), and
-inferior to superior. An affine takes a voxel's three indices to LPS millimetres.
+inferior to superior: the header's directions, or the ear's own if the region is aligned. An affine
+takes a voxel's three indices to LPS millimetres.
 """
 
 import io
@@ -27,6 +28,8 @@ WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
 REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
 MAX_VOXELS = 2**25
 
+CenterOn = Literal["hsc", "both"]  # the horizontal canal, or midway to the auditory canal
+
 # NumPy parses a header with `ast`, which in Python 3.11 can fail if two threads use it at once.
 _ONE_HEADER_AT_A_TIME = threading.Lock()
 _Length = Annotated[float, msgspec.Meta(gt=0)]
@@ -42,10 +45,15 @@ class _Geometry(msgspec.Struct):
     mirror: bool = False  # left ears were to be flipped; true of the right ones too
     side: Literal["right", "left"] | None = None
     hu_range: tuple[float, float] | None = None
+    aligned: bool = False
+    center_on: CenterOn = "hsc"
+    slice_mm: float | None = None
 
 
 @dataclass(frozen=True)
 class Region:
+    """One ear's voxels, and what is known of how they were cut."""
+
     voxels: np.ndarray
     record: Record  # `case`, `image`, and whatever else is known
     spacing_mm: tuple[float, float, float] | None = None  # None for a bare array
@@ -53,6 +61,9 @@ class Region:
     mirrored: bool = False  # from a set in which every ear looks like a right one
     side: str | None = None
     hu_range: tuple[float, float] | None = None  # of the whole scan
+    aligned: bool = False  # cut in the plane of the horizontal canal
+    center_on: CenterOn = "hsc"
+    slice_mm: float | None = None  # the scan's slice thickness or spacing at the ear
 
 
 def is_region(path: Source) -> bool:
@@ -113,9 +124,18 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
         known = msgspec.convert(fields, _Geometry, strict=False)
     except msgspec.DecodeError as error:
         raise InputError(f"the region's record is wrong: {error}", record["image"]) from error
-    affine = None if known.affine is None else np.array(known.affine)
-    mirrored = known.mirrored or known.mirror
-    return Region(voxels, record, known.spacing, affine, mirrored, known.side, known.hu_range)
+    return Region(
+        voxels,
+        record,
+        spacing_mm=known.spacing,
+        affine=None if known.affine is None else np.array(known.affine),
+        mirrored=known.mirrored or known.mirror,
+        side=known.side,
+        hu_range=known.hu_range,
+        aligned=known.aligned,
+        center_on=known.center_on,
+        slice_mm=known.slice_mm,
+    )
 
 
 def _ears(region: Region) -> list[Region]:
