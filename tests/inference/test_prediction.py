@@ -142,7 +142,7 @@ def test_every_damaged_picture_is_scored_or_named(suffix, run, photos, tmp_path)
 def test_a_gpu_is_used_only_for_enough_work(count, on_keras, run, photos, monkeypatch):
     assert engines.gpu_break_even([open_model(run)]) > 10_000
     made, keras_engine = [], engines.KerasEngine
-    monkeypatch.setattr(engines, "gpu_in_sight", lambda: True)
+    monkeypatch.setattr("otoptic.inference.batches.gpu_in_sight", lambda: True)
     monkeypatch.setattr(engines, "gpu_break_even", lambda _: 3)
     monkeypatch.setattr("otoptic.nets.runtime.has_gpu", lambda: True)
     monkeypatch.setattr(engines, "KerasEngine", lambda m: made.append(m) or keras_engine(m))

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -50,10 +51,12 @@ def test_fold_jobs_share_a_run_and_one_killed_with_sigkill_resumes(photos, tmp_p
     ]
     arguments = [*recipe, photos, "--folds", 2, "-o", tmp_path]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    first, second = (
-        subprocess.Popen(command_line("train-cnn", *arguments, "--fold", fold), **pipes)
-        for fold in (1, 2)
+    script = (
+        "from otoptic.training.fitting import epochs; epochs.CHECKPOINT_EVERY_S = 0\n"
+        "from otoptic_tools.train_cnn import main; main()"
     )
+    line = [sys.executable, "-c", script, *command_line("train-cnn", *arguments)[1:]]
+    first, second = (subprocess.Popen([*line, "--fold", fold], **pipes) for fold in "12")
     with first, second:
         assert any("tune 2/12" in line and "left" in line for line in second.stderr)
         second.kill()

@@ -56,7 +56,19 @@ def test_a_finished_run_holds_its_results_and_no_copy_of_the_pixels(finished):
     assert json.loads((finished / "run.json").read_text())["format_version"] == 1
 
 
-def test_resuming_repeats_no_epoch_and_ends_as_an_unbroken_run_does(photos, tmp_path):
+@pytest.fixture
+def slow_epochs(monkeypatch):
+    monkeypatch.setattr("otoptic.training.fitting.epochs.CHECKPOINT_EVERY_S", 0)
+
+
+def test_short_epochs_write_no_checkpoint(photos, tmp_path):
+    plan = plan_of("keratitis-mobilenetv2", photos, *TINY, "epochs=2", "phases.tune.epochs=0")
+    with pytest.raises(KeyboardInterrupt):
+        trained(plan, tmp_path, on_progress=stop_at("fold 1, head 2"))
+    assert not list(tmp_path.glob(".work/*/checkpoint-*"))
+
+
+def test_resuming_repeats_no_epoch_and_ends_as_an_unbroken_run_does(photos, tmp_path, slow_epochs):
     plan = plan_of("keratitis-mobilenetv2", photos, *TINY, "epochs=2", "batch_size=4", folds=2)
     trained(plan, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
@@ -69,7 +81,7 @@ def test_resuming_repeats_no_epoch_and_ends_as_an_unbroken_run_does(photos, tmp_
     assert same_results(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_a_damaged_checkpoint_restarts_its_fold(photos, tmp_path, caplog):
+def test_a_damaged_checkpoint_restarts_its_fold(photos, tmp_path, caplog, slow_epochs):
     plan = plan_of("keratitis-mobilenetv2", photos, *TINY, "epochs=2", "phases.tune.epochs=0")
     with pytest.raises(KeyboardInterrupt):
         trained(plan, tmp_path, on_progress=stop_at("fold 1, head 2"))

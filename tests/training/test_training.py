@@ -91,6 +91,37 @@ def test_the_gpu_path_computes_in_half_precision_and_saves_what_it_scored(volume
     assert np.abs(scores - scores_of(rows)).max() < 1e-4
 
 
+@pytest.mark.parametrize("accelerated", [False, True], ids=["cpu", "gpu-path"])
+def test_a_fold_scores_the_same_alone_as_after_the_others(photos, tmp_path, accelerated):
+    """Through every kind of phase: a fitted head, a descended one, and all layers tuned."""
+    recipe = tmp_path / "phases.toml"
+    recipe.write_text(
+        'network = {backbone = "tiny", dropout = 0.3}\n'
+        "augment = {max_rotation_deg = 20}\n"
+        'training = {cached_views = 1, keep = "last"}\n'
+        'phases.fit = {optimizer = "lbfgs"}\n'
+        'phases.head = {optimizer = "rmsprop"}\n'
+        "phases.tune = {frozen = 0.3, train_batch_norm = true, learning_rate = 0.01}\n"
+    )
+    plan = plan_of(recipe, photos, "size=[16,16]", folds=2)
+    trained(plan, tmp_path / "both", accelerated=accelerated)
+    trained(plan, tmp_path / "alone", fold=2, accelerated=accelerated)
+    after, alone = (np.load(tmp_path / run / "fold-2/training.npz") for run in ("both", "alone"))
+    np.testing.assert_allclose(after["scores"], alone["scores"], atol=1e-6)
+
+
+def test_the_gpu_path_meets_one_size_of_batch(photos, tmp_path, monkeypatch):
+    from otoptic.nets.runtime import keras
+
+    sizes, predict = set(), keras.Model.predict_on_batch
+    monkeypatch.setattr(
+        keras.Model, "predict_on_batch", lambda self, x: sizes.add(len(x)) or predict(self, x)
+    )
+    settings = (*TINY, "phases.tune.epochs=0", "phases.head.optimizer=lbfgs", "views.flip=true")
+    trained(plan_of("keratitis-mobilenetv2", photos, *settings), tmp_path, accelerated=True)
+    assert sizes == {64}
+
+
 def test_shuffled_labels_give_chance_where_true_ones_do_not(many_photos, tmp_path):
     rows = rows_of(many_photos)
     records = [row | {"image": many_photos.parent / row["image"]} for row in rows]

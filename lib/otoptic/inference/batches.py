@@ -15,6 +15,7 @@ from otoptic.errors import OnError, reporting
 from otoptic.inference import engines
 from otoptic.inference.models import Fold, Model
 from otoptic.inference.sources import written
+from otoptic.nets.devices import gpu_in_sight
 from otoptic.parallel import ordered_map, submit_ahead
 from otoptic.records import Record
 from otoptic.training.preprocess import prepare
@@ -78,7 +79,7 @@ def _read_ahead(
 def _choose_engine(
     models: Sequence[Model], items: Iterator[Prepared], name: EngineName
 ) -> tuple[Engine, Iterator[Prepared]]:
-    if name == "auto" and engines.gpu_in_sight():
+    if name == "auto" and gpu_in_sight():
         enough = engines.gpu_break_even(models)
         item_bytes = 4 * sum(int(np.prod(model.card.input.shape)) for model in models)
         # So light a network that no such wait would do is as fast as its inputs can be read.

@@ -1,9 +1,7 @@
 """What runs the folds' networks: ONNX Runtime on the CPU, or Keras on a GPU."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -100,7 +98,6 @@ class KerasEngine:
     workers = 1
 
     def __init__(self, models: Sequence[Model]) -> None:
-        os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # or scores would differ from the CPU's
         from otoptic.nets.runtime import device_name, has_gpu
         from otoptic.training.model_folder import load_keras
 
@@ -113,12 +110,6 @@ class KerasEngine:
         full = np.resize(batch, (self.batch_size, *batch.shape[1:]))
         outputs = [self._network(fold, KERAS_FILE).predict_on_batch(full) for fold in folds]
         return np.stack(outputs, axis=1)[: len(batch)]
-
-
-def gpu_in_sight() -> bool:
-    """Whether an NVIDIA driver is there, told without the seconds that importing Keras takes."""
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
 
 
 def gpu_break_even(models: Sequence[Model]) -> int:

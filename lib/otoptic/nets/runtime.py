@@ -4,8 +4,12 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+from otoptic.nets.devices import gpu_in_sight, why_unused
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -48,22 +52,41 @@ def _gpu_name() -> str | None:
     )
 
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+def _keep_float32_exact() -> None:
+    """A GPU would round float32 to TF32's ten bits, and its scores would differ from the CPU's.
+
+    Training loses nothing by this, as it computes in float16.
+    """
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.config.update("jax_default_matmul_precision", "highest")
+    else:
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+_DEBUGGING = log.isEnabledFor(logging.DEBUG)  # then CUDA may say what is wrong with it
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if _DEBUGGING else "3")
 # Reuse large CPU tensors: fresh pages from the system cost a quarter of a 3D training step.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**20))
 # Take GPU memory as it is needed, so that several folds can share a card.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-with _silenced_stderr():
+with nullcontext() if _DEBUGGING else _silenced_stderr():
     import keras
 
-    for _library in ("tensorflow", "absl", "jax"):
+    for _library in () if _DEBUGGING else ("tensorflow", "absl", "jax"):
         logging.getLogger(_library).setLevel(logging.ERROR)
         logging.getLogger(_library).propagate = False
     _gpu_name()  # the first look at the devices is noisy too
+_keep_float32_exact()
 if keras.backend.backend() == "jax":
     # Keras may yet import TensorFlow, which on some CPUs announces oneDNN whatever its log level.
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+if gpu_in_sight() and not has_gpu():
+    log.warning("the NVIDIA card is not used: %s", why_unused(keras.backend.backend()))
 
 __all__ = ["device_name", "has_gpu", "keras"]

@@ -1,4 +1,3 @@
-
 from .plan import CohortOptions, Plan, SplitOptions, load_cohort, make_plan, make_splits
 from .recipe import Recipe
 from .recipe_files import load_recipe, recipe_names

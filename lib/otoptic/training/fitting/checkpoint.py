@@ -1,4 +1,4 @@
-"""A fold's state after its latest epoch, so that a killed run goes on exactly where it was."""
+"""A fold's state after an epoch, so that a killed run goes on exactly from there."""
 
 import logging
 import zipfile
@@ -22,7 +22,7 @@ class Checkpoint:
 
     history: list[Epoch] = field(default_factory=list)
     current: list[np.ndarray] = field(default_factory=list)
-    best: list[np.ndarray] = field(default_factory=list)  # empty while the current are the best
+    best: list[np.ndarray] = field(default_factory=list)  # empty if the last epoch is kept
     optimizer: list[np.ndarray] = field(default_factory=list)
 
 

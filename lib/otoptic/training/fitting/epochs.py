@@ -3,6 +3,8 @@
 Nothing here is given a test row.
 """
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +31,7 @@ from otoptic.training.fitting.trainer import Trainer
 from otoptic.training.recipe import Phase
 from otoptic.training.scoring import class_scores
 
+CHECKPOINT_EVERY_S = 60  # what a kill may cost; a checkpoint can be hundreds of megabytes
 _UNMEASURED: tuple[float | None, float | None] = (None, None)  # validation loss and AUC
 
 
@@ -47,6 +50,7 @@ class FoldFit:
         self.plan = self.trainer.plan
         self.spec = self.plan.recipe.training
         self.state = load_checkpoint(self.checkpoint) or Checkpoint()
+        self._saved_s = time.monotonic()
 
     def run(self) -> list[Epoch]:
         """Train, or go on from the checkpoint. The network is left with the weights to keep."""
@@ -103,7 +107,10 @@ class FoldFit:
                 cause = f"the loss is not finite in {name} epoch {len(done) + 1}"
                 raise InputError(f"{cause}; lower learning_rate", f"fold {self.number}")
             done.append(Epoch(name, len(done) + 1, loss, *measured, learning_rate=rate))
-            self._record(done[-1], values_of(optimizer))
+            history.append(done[-1])
+            if best_index(history, self.spec.keep) == len(history) - 1:
+                self._keep_weights()
+            self._checkpoint_when_due(optimizer)
             self.reporter.epoch_ended(self.number, done[-1])
 
     def _finished(self, phase: Phase, done: list[Epoch]) -> bool:
@@ -126,13 +133,18 @@ class FoldFit:
         auc = mean_auc(truth, class_scores(outputs, task), task)
         return self._loss(self.validation, outputs), auc
 
-    def _record(self, epoch: Epoch, optimizer: list[np.ndarray]) -> None:
-        state = self.state
-        state.history.append(epoch)
-        is_best = best_index(state.history, self.spec.keep) == len(state.history) - 1
-        state.best = [] if is_best else state.best or state.current
-        state.current, state.optimizer = values_of(self.trainer.changing), optimizer
-        save_checkpoint(self.checkpoint, state)
+    def _keep_weights(self) -> None:
+        """Copy the present weights, unless every later epoch is sure to replace them."""
+        if self.spec.keep != "last" and len(self.validation):
+            self.state.best = values_of(self.trainer.changing)
+
+    def _checkpoint_when_due(self, optimizer: Sequence[keras.Variable]) -> None:
+        if time.monotonic() - self._saved_s < CHECKPOINT_EVERY_S:
+            return
+        self.state.current = values_of(self.trainer.changing)
+        self.state.optimizer = values_of(optimizer)
+        save_checkpoint(self.checkpoint, self.state)
+        self._saved_s = time.monotonic()
 
     def _restore_best(self) -> None:
         if self.state.best:
@@ -151,7 +163,7 @@ class FoldFit:
             self.state.history.append(Epoch(name, number, loss, *measured, penalty=penalty))
         best = best_index(self.state.history, self.spec.keep)
         self._set_head(*heads[best])
-        self.state.current = values_of(self.trainer.changing)
+        self._keep_weights()
         self.reporter.epoch_ended(self.number, self.state.history[best])
 
     def _head_outputs(

@@ -1,6 +1,6 @@
 """One phase's compiled training and validation steps, built once and used by every fold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ from otoptic.nets.augment import VIEW_LENGTH, AugmentSpec
 from otoptic.nets.augment_device import ApplyViews
 from otoptic.nets.losses import weighted_loss
 from otoptic.nets.runtime import keras
+from otoptic.parallel import submit_ahead
 from otoptic.training.fitting.sampling import Samples
 from otoptic.training.recipe import Phase
 
 Feed = Callable[[Samples], Any]
 
-_STEPS_PER_CALL_ON_GPU = 8
 _OPTIMIZERS = {"adam": keras.optimizers.Adam, "rmsprop": keras.optimizers.RMSprop}
 
 
@@ -66,7 +66,6 @@ class Steps:
             keras.optimizers.LossScaleOptimizer(optimizer) if accelerated else optimizer,
             loss,
             jit_compile=True if accelerated else "auto",
-            steps_per_execution=_STEPS_PER_CALL_ON_GPU if accelerated else 1,
         )
         model.optimizer.build(model.trainable_variables)
         self.fresh_optimizer = values_of(model.optimizer.variables)
@@ -75,24 +74,13 @@ class Steps:
         self, batches: np.ndarray, packed: np.ndarray, rate: float, on_batch: Callable[[], None]
     ) -> float:
         """One epoch, and its mean loss. `packed` has `packed_loss`'s row for every input."""
-        failures: list[Exception] = []
-
-        def fed() -> Iterator[tuple[Any, np.ndarray]]:
-            try:
-                for batch in batches:
-                    yield self.feed(batch), packed[batch[:, 0]]
-                    on_batch()
-            except Exception as error:
-                failures.append(error)  # tf.data would bury a full disk in an error of its own
-                raise
-
         self.model.optimizer.learning_rate = rate
-        try:
-            fit = self.model.fit(fed(), steps_per_epoch=len(batches), shuffle=False, verbose=0)
-        finally:
-            if failures:
-                raise failures[0]
-        return float(fit.history["loss"][0])
+        losses = []
+        # Not `fit`, whose input pipeline takes longer to set up than a small epoch takes to run.
+        for batch, inputs in submit_ahead(self.feed, batches, workers=1):
+            losses.append(self.model.train_on_batch(inputs.result(), packed[batch[:, 0]]))
+            on_batch()
+        return float(np.mean(losses))
 
     def predict(self, samples: Samples, batch_size: int) -> np.ndarray:
         return in_fixed_batches(self.model.predict_on_batch, self.feed, samples, batch_size)

@@ -28,7 +28,7 @@ from otoptic.training.recipe import Phase
 from otoptic.training.scoring import class_scores, score_inputs
 
 _CPU_CHUNK = 4  # small enough for a convolution's outputs to stay in the processor's cache
-_GPU_CHUNK = 32
+_GPU_CHUNK = 64
 
 
 class Trainer:
@@ -65,6 +65,7 @@ class Trainer:
     def reset(self) -> None:
         """Back to the start, so that a fold's result does not depend on the folds before it."""
         assign(self.changing, self._initial)
+        self.finished_network()  # the float32 copy too: it computes the next fold's features
 
     def views_in(self, phase: Phase) -> int | None:
         """How many augmented views of an input a phase cycles through; None for ever new ones."""
@@ -111,21 +112,20 @@ class Trainer:
         views, task = self.plan.recipe.views, self.plan.cohort.task
         if self.accelerated or views.rotations_deg or views.scales or views.flip:
             forward = self._forward(self.network)
-            return self._in_chunks(
-                lambda x: score_inputs(forward, x, views, task), self.pixels.take
+            return lambda rows: score_inputs(
+                forward, self.pixels.take(plain(rows)), views, task, self._chunk
             )
         last = self._phases[-1]
-        forward = self._forward(self._rest(self.network, last))
-        return self._in_chunks(lambda x: class_scores(forward(x), task), self.inputs_to_rest(last))
+        forward, feed = self._forward(self._rest(self.network, last)), self.inputs_to_rest(last)
+        return lambda rows: class_scores(
+            in_fixed_batches(forward, feed, plain(rows), self._chunk), task
+        )
 
     @property
     def _chunk(self) -> int:
         if self.pixels.array.ndim == 5:
             return self.batch_size if self.accelerated else 1
         return _GPU_CHUNK if self.accelerated else _CPU_CHUNK
-
-    def _in_chunks(self, score: Forward, feed: Feed) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda rows: in_fixed_batches(score, feed, plain(rows), self._chunk)
 
     def _build(self, weights: Path | str | None) -> keras.Model:
         keras.utils.set_random_seed(self.plan.seed)
@@ -160,8 +160,16 @@ class Trainer:
         )
 
     def _forward(self, model: keras.Model) -> Forward:
-        forward = model.predict_on_batch if self.accelerated else fast_forward(model)
-        return lambda batch: forward(np.asarray(batch, np.float32))
+        """The model as a function of at most `_chunk` inputs."""
+        if not self.accelerated:
+            return fast_forward(model)
+
+        def forward(batch: np.ndarray) -> np.ndarray:
+            # Filled up, because XLA compiles again for every new size of batch.
+            full = np.resize(np.asarray(batch, np.float32), (self._chunk, *batch.shape[1:]))
+            return model.predict_on_batch(full)[: len(batch)]
+
+        return forward
 
 
 @contextmanager
