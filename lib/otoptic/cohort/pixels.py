@@ -19,15 +19,17 @@ def holds_region(record: Record) -> bool:
     return isinstance(record.get(LOADED), Region) or is_region(record.get("image") or "")
 
 
-def read_picture(record: Record, min_side_px: int | None = None) -> np.ndarray:
-    """The photograph or video frame that a record points at."""
+def read_picture(
+    record: Record, min_side_px: int | None = None, *, as_stored: bool = False
+) -> np.ndarray:
+    """The photograph or video frame that a record points at, read as `read_image` does."""
     if holds_region(record):
         raise InputError("a volume, but the model takes photographs")
     if isinstance(record.get(LOADED), np.ndarray):
         return record[LOADED]
     if not record.get("image"):
         raise InputError("the record has no image; oto-frames or ct-roi makes one")
-    return read_image(record["image"], min_side_px)
+    return read_image(record["image"], min_side_px, as_stored=as_stored)
 
 
 def read_region(record: Record) -> Region:
