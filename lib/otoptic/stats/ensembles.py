@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from otoptic.errors import InputError, UsageError, some
-from otoptic.stats.arrays import Floats
+from otoptic.stats.arrays import Bools, Floats, Ints
 from otoptic.stats.results import Notes
 from otoptic.stats.selection import require, select, split
 from otoptic.stats.study import Rater, Reads, Study
@@ -62,13 +62,24 @@ def ensemble(study: Study, name: str, members: Sequence[Rater], notes: Notes) ->
     if not len(cases):
         notes.add(study.where(f"ensemble {name} is left out: its members share no case"))
         return None
-    reads = Reads(cases, _tidy(total[cases] / (models + readers)[cases, None]))
+    scores = _tidy(total[cases] / (models + readers)[cases, None])
+    reads = Reads(cases, scores, declined=_declined_by_any(study, members, cases))
     by_fold = None
     if same_folds(members):
         each = [(m.by_fold, d) for m, d in zip(members, divisors, strict=True) if m.by_fold]
         mean = _tidy(np.mean([fold.scores / divisor for fold, divisor in each], axis=0))
-        by_fold = replace(each[0][0], scores=mean, calls=None)
+        by_fold = replace(each[0][0], scores=mean, calls=None, declined=None)
     return Rater(name, "ensemble", reads, by_fold=by_fold, members=tuple(members))
+
+
+def _declined_by_any(study: Study, members: Sequence[Rater], cases: Ints) -> Bools | None:
+    marked = [each.reads for each in members if each.reads.declined is not None]
+    if not marked:
+        return None
+    declined = np.zeros(len(study.truth), bool)
+    for reads in marked:
+        declined[reads.cases[reads.declined]] = True
+    return declined[cases]
 
 
 def _tidy(means: Floats) -> Floats:

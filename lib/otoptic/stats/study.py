@@ -4,7 +4,7 @@ Every task is held as (case, target) arrays. A binary task has one target, its p
 multi-class task has one per class, each against the rest; a multi-label task has one per label.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -63,10 +63,12 @@ class Reads:
     scores: Floats
     calls: Bools | None = None
     folds: Ints | None = None
+    declined: Bools | None = None
+    """Whether the model found the input unfamiliar. Such a read keeps its scores and calls."""
 
     def take(self, rows: Ints | Bools) -> "Reads":
-        calls, folds = (None if each is None else each[rows] for each in (self.calls, self.folds))
-        return Reads(self.cases[rows], self.scores[rows], calls, folds)  # type: ignore[arg-type]
+        arrays = {name: each[rows] for name, each in vars(self).items() if each is not None}
+        return Reads(**arrays)
 
     @property
     def called(self) -> Bools:
@@ -81,17 +83,24 @@ class Reads:
         """Merge the reads of a case that several folds scored: mean score, majority call."""
         starts = np.flatnonzero(np.diff(self.cases, prepend=-1))
         if len(starts) == len(self.cases):
-            return Reads(self.cases, self.scores, self.calls)
+            return replace(self, folds=None)
         counts = np.diff(starts, append=len(self.cases))[:, None]
         scores = np.add.reduceat(self.scores, starts) / counts
-        if self.calls is None:
-            return Reads(self.cases[starts], scores)
-        votes = np.add.reduceat(self.calls.astype(np.intp), starts)
-        if task.kind == "multiclass":
-            calls = highest(np.where(votes == votes.max(axis=1, keepdims=True), scores, -np.inf))
-        else:
-            calls = np.where(2 * votes == counts, scores >= 0.5, 2 * votes > counts)
-        return Reads(self.cases[starts], scores, calls)
+        calls = declined = None
+        if self.calls is not None:
+            votes = np.add.reduceat(self.calls.astype(np.intp), starts)
+            calls = _majority(votes, counts, scores, task)
+        if self.declined is not None:
+            declined = 2 * np.add.reduceat(self.declined.astype(np.intp), starts) > counts[:, 0]
+        return Reads(self.cases[starts], scores, calls, declined=declined)
+
+
+def _majority(votes: Ints, voters: Ints, scores: Floats, task: Task) -> Bools:
+    """The calls with the most votes. The scores settle a tie."""
+    if task.kind == "multiclass":
+        leading = votes == votes.max(axis=1, keepdims=True)
+        return highest(np.where(leading, scores, -np.inf))
+    return np.where(2 * votes == voters, scores >= 0.5, 2 * votes > voters)
 
 
 def highest(scores: Floats) -> Bools:
@@ -160,6 +169,9 @@ class Study:
     clusters: Units | None = None
     cluster_column: str | None = None
     covariates: dict[str, pl.Series] = field(default_factory=dict)
+    """The subgroup columns, and `sex`, `age` and `site` where the tables have them."""
+    without_truth: int = 0
+    """How many scored cases were left out because no table gives their truth."""
 
     def units(self, reads: Reads) -> Units:
         return self.clusters_of(reads) or Units(reads.cases, len(self.truth))

@@ -58,7 +58,7 @@ def _per_fold(
     chosen = _filled(chosen, rater, notes)
     by_fold = replace(rater.by_fold, calls=rater.by_fold.scores >= chosen[position])
     decision = Decision(rule, "validation, per fold", tuple(chosen.mean(axis=0).tolist()))
-    reads = by_fold.per_case(validation.task)
+    reads = replace(rater.reads, calls=by_fold.per_case(validation.task).calls)
     return replace(rater, reads=reads, by_fold=by_fold, decision=decision)
 
 
