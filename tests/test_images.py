@@ -9,7 +9,7 @@ from pydicom import Dataset, FileMetaDataset, encaps, uid
 
 from otoptic import images
 from otoptic.errors import InputError
-from otoptic.images import read_image, write_image
+from otoptic.images import pixels_of, read_image, write_image
 from support import damaged_copies
 
 pillow_heif.register_heif_opener()
@@ -42,6 +42,9 @@ def rotated_with_exif():
 def test_every_kind_loads_as_upright_rgb(tmp_path, name, image, options, expected):
     image.save(tmp_path / name, **options)
     np.testing.assert_allclose(read_image(tmp_path / name).astype(int), expected, atol=3)
+    with Image.open(tmp_path / name) as opened:
+        np.testing.assert_array_equal(pixels_of(opened), read_image(tmp_path / name))
+        assert opened.size == image.size
 
 
 def test_large_jpegs_decode_smaller_but_never_below_the_size_asked(tmp_path):

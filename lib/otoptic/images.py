@@ -67,6 +67,25 @@ def read_image(
             raise InputError(f"cannot decode the picture ({cause})", path) from error
 
 
+def pixels_of(image: Image.Image, *, as_stored: bool = False) -> np.ndarray:
+    """A Pillow image as `read_image` would read its file. The image is left unchanged.
+
+    Args:
+        image: In any mode.
+        as_stored: As in `read_image`.
+
+    Example:
+        rgb = pixels_of(Image.open("eye.png"))
+    """
+    try:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I;16") and not as_stored:
+            upright = Image.fromarray(_to_8_bits(np.asarray(upright), _declared_bits(image)))
+        return np.array(_as_rgb(upright if as_stored else _in_srgb(upright)))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot decode the picture ({error})") from error
+
+
 def _too_large(path: Source) -> InputError:
     return InputError(f"larger than {MAX_PIXELS // 10**6} megapixels", path)
 
@@ -102,7 +121,6 @@ def _has_16_bits(image: Image.Image, header: bytes) -> bool:
 
 def _from_16_bits(image: Image.Image, file: IO[bytes]) -> Image.Image:
     """Cameras store 10- and 12-bit values in 16-bit files, whose high bytes are nearly black."""
-    declared = int(np.max(image.getexif().get(_TIFF_MAX_SAMPLE_VALUE, 0))).bit_length()
     if image.mode.startswith("I;16"):
         values = np.asarray(image)
     else:  # Pillow keeps only the high byte of a colour
@@ -117,12 +135,16 @@ def _from_16_bits(image: Image.Image, file: IO[bytes]) -> Image.Image:
         if decoded is None:
             raise ValueError("its 16-bit values are damaged")
         values = decoded
-    shallow = Image.fromarray(_to_8_bits(values, declared))
+    shallow = Image.fromarray(_to_8_bits(values, _declared_bits(image)))
     if image.mode == "RGBA":
         shallow.putalpha(image.getchannel("A"))
     shallow.info = image.info | {"exif": image.getexif().tobytes()}
     shallow.info.pop("transparency", None)  # a 16-bit colour, which no pixel has any more
     return shallow
+
+
+def _declared_bits(image: Image.Image) -> int:
+    return int(np.max(image.getexif().get(_TIFF_MAX_SAMPLE_VALUE, 0))).bit_length()
 
 
 def _to_8_bits(values: np.ndarray, declared_bits: int) -> np.ndarray:
