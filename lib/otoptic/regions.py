@@ -110,12 +110,32 @@ def read_regions(source: Source | Record) -> list[Region]:
     else:
         voxels, header = _read_nifti(path, reorient=not saved)
         record |= header
-    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
-        raise InputError("some voxels are NaN or infinite", path)
     return _ears(_region(voxels, record))
 
 
+def region_of(voxels: np.ndarray, record: Record) -> Region:
+    """One ear that is in memory, as `read_regions` would return it from a file.
+
+    Args:
+        voxels: An array with three axes.
+        record: What is known of how it was cut. It needs no `image`.
+
+    Example:
+        regions = [region_of(voxels, record) for voxels, record in ct.cut_regions("scan/")]
+    """
+    if voxels.ndim != 3:
+        raise InputError(f"one ear has three axes; got {voxels.shape}", _source(record))
+    _check_layout(voxels.shape, voxels.dtype, _source(record))
+    return _region(voxels, record)
+
+
+def _source(record: Record) -> Source | None:
+    return record.get("image") or record.get("case")
+
+
 def _region(voxels: np.ndarray, record: Record) -> Region:
+    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
+        raise InputError("some voxels are NaN or infinite", _source(record))
     fields = {name: record[name] for name in _Geometry.__struct_fields__ if name in record}
     try:
         for name in {"spacing", "affine", "hu_range"} & set(fields):
@@ -123,7 +143,7 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
                 fields[name] = msgspec.json.decode(fields[name])
         known = msgspec.convert(fields, _Geometry, strict=False)
     except msgspec.DecodeError as error:
-        raise InputError(f"the region's record is wrong: {error}", record["image"]) from error
+        raise InputError(f"the region's record is wrong: {error}", _source(record)) from error
     return Region(
         voxels,
         record,
@@ -155,7 +175,7 @@ def _ears(region: Region) -> list[Region]:
     ]
 
 
-def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Path) -> None:
+def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Source | None) -> None:
     if not (len(shape) == 3 or (len(shape) == 4 and shape[0] == 2)) or 0 in shape:
         raise InputError(f"a region has three axes, or is a pair of such; got {shape}", path)
     if dtype.kind not in "iufb":

@@ -11,7 +11,7 @@ from otoptic.errors import InputError
 from otoptic.montage import montage, to_grey
 from otoptic.nifti import write_nifti
 from otoptic.parallel import ordered_map
-from otoptic.regions import read_regions, record_path, write_region
+from otoptic.regions import read_regions, record_path, region_of, write_region
 from support import damaged_copies
 
 VOXELS = np.arange(6 * 5 * 4, dtype=np.int16).reshape(6, 5, 4)
@@ -165,3 +165,12 @@ def test_arrays_read_on_many_threads_while_garbage_is_collected(tmp_path):
         assert set(ordered_map(read, [n % 7 for n in range(600)], workers=4)) == {8}
     finally:
         gc.set_threshold(*usual)
+
+
+def test_an_ear_in_memory_is_checked_like_one_in_a_file():
+    record = {"case": "a", "spacing": [1, 1, 2], "aligned": True, "center_on": "both"}
+    region = region_of(VOXELS, record)
+    assert (region.spacing_mm, region.aligned, region.center_on) == ((1, 1, 2), True, "both")
+    for wrong, cause in ((VOXELS[0], "three axes"), (VOXELS * np.nan, "NaN")):
+        with pytest.raises(InputError, match=f"a: .*{cause}"):
+            region_of(wrong, record)
