@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from otoptic.files import output_stem, visible_files, write_bytes, write_whole
@@ -29,6 +29,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
 
 
 @given(st.sets(st.text(max_size=300) | st.sampled_from(["..", "a/b", "a_b", "A/B", "c/b", "-x"])))
+@example({"0-" + "0" * 47})
 def test_output_names_are_plain_and_distinct_on_any_file_system(cases):
     stems = [output_stem(case) for case in cases]
     assert len({stem.casefold() for stem in stems}) == len(cases)

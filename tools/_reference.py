@@ -7,10 +7,11 @@ from typing import Any
 
 from ._shell import Command
 
-_SHARED = {"debug", "version", "install_completion", "show_completion"}
+_SHARED = {"sheet", "debug", "version", "install_completion", "show_completion"}
 _HEADER = """# Commands
 
 `make docs` generates this page from the commands. Each also takes `--help`, `--version`, `--debug`,
+`--sheet` (see [tables](tables.md)),
 `--install-completion` and `--show-completion`, and follows the [pipe contract](pipes.md).
 """
 

@@ -20,6 +20,8 @@ from otoptic import __version__
 from otoptic.errors import OtopticError, UsageError, from_os_error
 from otoptic.records import to_json
 
+from . import interrupt
+
 Item = TypeVar("Item")
 
 log = logging.getLogger("otoptic")
@@ -50,8 +52,9 @@ def fail(error: Exception) -> None:
 
 def write(content: bytes) -> None:
     """Send data down the pipe at once."""
-    sys.stdout.buffer.write(content)
-    sys.stdout.buffer.flush()
+    # Our own buffer, since with PYTHONUNBUFFERED stdout would let a short write pass.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        stdout.write(content)
 
 
 def emit(record: Any) -> None:
@@ -111,12 +114,14 @@ class Command:
         log.addHandler(_messages)
         log.setLevel(logging.INFO)
         log.propagate = False
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so partial files are removed
+        signal.signal(signal.SIGTERM, interrupt)  # so partial files are removed
         try:
             status = self.typer_command().main(prog_name=self.name, standalone_mode=False)
         except typer.TyperException as error:
             log.error("%s (see --help)", " ".join(error.format_message().split()))
             status = 2
+        except KeyboardInterrupt:
+            status = 130
         _exit(status or int(_messages.failed))
 
 
@@ -133,26 +138,36 @@ def _show_version(context: typer.Context, asked: bool) -> None:
         raise typer.Exit
 
 
-def _with_shared_options(function: Callable[..., None]) -> Callable[..., int]:
-    @functools.wraps(function)
-    def run(debug: bool, version: bool, **options: Any) -> int:
-        _set_verbosity(debug)
-        return _guarded(functools.partial(function, **options))
-
-    shared = {
-        "debug": typer.Option("--debug", help="Show tracebacks and the libraries' warnings."),
-        "version": typer.Option(
+def _shared_options(
+    *,
+    sheet: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="The sheet to read of a workbook; repeatable."),
+    ] = None,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show tracebacks and the libraries' warnings.")
+    ] = False,
+    version: Annotated[
+        bool,
+        typer.Option(
             "--version", help="Show the version and exit.", is_eager=True, callback=_show_version
         ),
-    }
+    ] = False,
+) -> None:
+    """Its parameters are added to every command's."""
+
+
+def _with_shared_options(function: Callable[..., None]) -> Callable[..., int]:
+    @functools.wraps(function)
+    def run(sheet: list[str] | None, debug: bool, version: bool, **options: Any) -> int:
+        _set_verbosity(debug)
+        if sheet:  # which every reader of a workbook then heeds
+            os.environ["OTOPTIC_SHEET"] = ":".join(sheet)
+        return _guarded(functools.partial(function, **options))
+
     signature = inspect.signature(function)
-    added = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, option]
-        )
-        for name, option in shared.items()
-    ]
-    parameters = [*signature.parameters.values(), *added]
+    shared = inspect.signature(_shared_options).parameters
+    parameters = [*signature.parameters.values(), *shared.values()]
     run.__dict__["__signature__"] = signature.replace(parameters=parameters)
     return run
 

@@ -82,7 +82,7 @@ def ct_roi(
     from otoptic.ct.extract import scan_of
 
     if list_only:
-        for record in gather(scans or [], "scan", fail):
+        for record in gather(scans or ["-"], "scan", fail):
             with reporting(record["case"], fail):
                 for found in ct.list_series(scan_of(record), fail):
                     emit(record | found)
@@ -93,10 +93,10 @@ def ct_roi(
     center_mm = _three("--center", center, float, repeat=False) if center else None
     settings = ct.Settings(side, series, box, center_mm, landmarks, weights)
     if not (output or export_yolo):
-        _to_stdout(scans or [], settings, _SUFFIXES[file_format])
+        _to_stdout(scans or ["-"], settings, _SUFFIXES[file_format])
         return
     outputs = ct.Outputs(output, _SUFFIXES[file_format], preview, export_yolo)
-    records = ct.save_regions(scans or [], outputs, settings, fail, fork=True)
+    records = ct.save_regions(scans or ["-"], outputs, settings, fail, fork=True)
     for record in track(records, "ears"):
         emit(record)
 

@@ -62,7 +62,9 @@ def gradcam(
         classes = list(opened.card.classes)  # each label's rows need that label's maps
     options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels, smooth)
     shown = []
-    for record in track(inference.gradcam(opened, inputs or [], output, options, fail), "heatmaps"):
+    for record in track(
+        inference.gradcam(opened, inputs or "-", output, options, fail), "heatmaps"
+    ):
         emit(record)
         shown += [record] if gallery else []
     if gallery and shown:

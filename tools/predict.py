@@ -74,9 +74,9 @@ def predict(
     options = inference.PredictOptions(by == "case", per_fold, labels, threshold, engine, counted)
     models = [model, *(ensemble or ())]
     if csv:
-        write(inference.predict_table(models, inputs or [], options, fail).encode())
+        write(inference.predict_table(models, inputs or "-", options, fail).encode())
         return
-    for record in inference.predict(models, inputs or [], options, fail):
+    for record in inference.predict(models, inputs or "-", options, fail):
         emit(record)
 
 

@@ -117,25 +117,23 @@ def train_cnn(
 
     chosen = training.load_recipe(recipe, settings or ())
     cohort = training.CohortOptions(
-        label=tuple(name.strip() for name in label.split(",")) if label else chosen.data.label,
+        label=tuple(name.strip() for name in label.split(",")) if label else (),
         labels_table=labels,
         group=group,
         positive=positive,
         where=tuple(where or ()),
         merge=tuple(merge or ()),
-        bands=_numbers(bands) if bands else chosen.data.bands,
+        bands=_numbers(bands) if bands else (),
         external=tuple(external or ()),
     )
     split = training.SplitOptions(
-        folds=folds or (1 if split_by else chosen.data.folds),
-        validation_fraction=chosen.data.validation_fraction,
-        seed=seed,
+        folds=folds,
         column=split_by,
         train=tuple(train_on or ()),
         validation=tuple(validate_on or ()),
         file=splits,
     )
-    plan = training.make_plan(chosen, data or [], cohort, split, seed, weights)
+    plan = training.make_plan(chosen, data or "-", cohort, split, seed, weights)
     run = output or Path("runs", chosen.name)
     with progress_bar("starting") as update:
         for record in training.train(plan, run, fold, force, update):

@@ -57,7 +57,7 @@ def output_stem(case: str, source: Source = "") -> str:
     The hash keeps `a/p01` from `b/p01` and, given the file the case was read from, `p01.mp4`
     from `p01.avi`, without knowing what else is written to the folder.
     """
-    readable = re.sub(r"[^\w-]+", "_", Path(case).name).strip("_-")[-48:] or "case"
+    readable = re.sub(r"[^\w-]+", "_", Path(case).name)[-48:].strip("_-") or "case"
     digest = hashlib.sha256(os.fsencode(f"{case}\0{source}")).hexdigest()[:10]
     return f"{readable}-{digest}"
 

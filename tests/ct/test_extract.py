@@ -164,7 +164,7 @@ def test_landmarks_from_a_spreadsheets_csv(folder, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ("a,up,hsc,1,2,3", "row 2: the side must be"),
+        ("a,up,hsc,1,2,3", "row 2, column 'side'"),
         ("a,left,nose,1,2,3", "must be hsc or iac"),
         ("a,left,hsc,1,,3", "a cell is empty"),
         ("a,left,iac,1,2,3", "has no hsc"),

@@ -110,7 +110,7 @@ def test_identical_or_perfect_scores_give_p_1(kind, bootstrap):
         columns |= {name: columns[name] + columns["truth"] for name in "ab"}
     else:
         columns["b"] = columns["a"]
-    (test,) = compare(columns, bootstrap=bootstrap)["comparisons"]
+    (test,) = compare(columns, score=["a", "b"], bootstrap=bootstrap)["comparisons"]
     assert (test["difference"], test["p"]) == (0, 1)
 
 

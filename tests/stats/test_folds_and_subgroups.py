@@ -42,10 +42,9 @@ def test_a_run_split_by_group_is_clustered_without_a_flag():
     assert compare(table, no_cluster=True)["curves"][0]["ci"] == approx(auc_interval(*arrays))
 
 
-def test_a_plain_tables_group_is_no_cluster_and_a_repeated_patient_is_pointed_out():
+def test_a_plain_tables_group_is_no_cluster_and_a_repeated_patient_is():
     result = compare(two_models() | {"group": np.arange(120) % 2, "patient": np.arange(120) // 2})
-    assert result["cohort"][0]["clusters"] is None and len(result["curves"]) == 2
-    assert "--cluster patient" in result["notes"][0]
+    assert result["cohort"][0]["clusters"] == 60 and len(result["curves"]) == 2
 
 
 def test_sets_are_never_pooled_and_a_case_that_every_fold_scored_counts_once(tmp_path):

@@ -45,7 +45,7 @@ def test_yes_no_readers_against_a_model():
     truth, calls = columns["truth"], panel(columns["truth"]) > 0.5
     answers = {name: np.where(c, "Yes", "no") for name, c in zip("WXYZ", calls, strict=True)}
     table = {"case": columns["case"], "truth": truth, "model": columns["a"]} | answers
-    result, model = compare(table, threshold=0.5), columns["a"] >= 0.5
+    result, model = compare(table, readers="[W-Z]", threshold=0.5), columns["a"] >= 0.5
     assert [shape["point"] for shape in result["shapes"]] == [False, True, True, True, True]
     (test,) = result["reader_tests"]
     assert test["metric"] == "balanced_accuracy"
@@ -112,7 +112,7 @@ def test_equal_means_tie():
 def test_scores_on_different_scales_are_not_averaged():
     columns = two_models()
     with pytest.raises(InputError, match=r"different scales: a 0.\d+ to 0.\d+, b 1 to 5"):
-        compare(columns | {"b": np.ceil(columns["b"] * 5)}, ensemble="both=a,b")
+        compare(columns | {"b": np.ceil(columns["b"] * 5)}, score=["a", "b"], ensemble="both=a,b")
 
 
 def test_graders_join_the_set_that_has_their_cases():

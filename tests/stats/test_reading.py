@@ -52,7 +52,9 @@ SPELLINGS = {
     "negated word": truth_as("no cholesteatoma", "cholesteatoma").write_csv(),
     "floats": truth_as(0.0, 1.0).write_csv(),
     "minus one": truth_as(-1, 1).write_csv(),
-    "0 to 100": CLEAN.with_columns(pl.col("a", "b") * 100).write_csv(),
+    "0 to 100": CLEAN.select(
+        "case", "truth", cnn=pl.col("a") * 100, vgg=pl.col("b") * 100
+    ).write_csv(),
     "percent signs": CLEAN.with_columns((pl.col("a", "b") * 100).cast(pl.String) + "%").write_csv(),
     "decimal commas": CLEAN.write_csv(separator=";", decimal_comma=True),
     "tabs and a BOM": CLEAN.write_csv(separator="\t", include_bom=True),
@@ -108,7 +110,7 @@ def test_files_join_on_the_case(second):
 def test_a_patient_and_a_side_make_a_case(names, case):
     ids = dict(zip(names, np.divmod(np.arange(40), 2), strict=True))
     a, b = (each.drop("case").with_columns(**ids) for each in (A, B))
-    assert figures(compare(("a", a), ("b", b.reverse()), case=case)) == EXPECTED
+    assert figures(compare(("a", a), ("b", b.reverse()), case=case, no_cluster=True)) == EXPECTED
 
 
 def test_a_scan_and_a_side_match_the_cases_of_ct_roi():
@@ -153,8 +155,8 @@ def test_an_id_of_any_name_keeps_rows_from_pairing_by_their_place():
             figures(compare(*[(n, t.rename({"case": name})) for n, t in (("a", a), ("b", b))]))
             == EXPECTED
         )
-    with pytest.raises(InputError, match="--case 'code'"):
-        compare(("a", a.rename({"case": "code"})), ("b", b.rename({"case": "code"})))
+    with pytest.raises(InputError, match="--case 'Kennung'"):
+        compare(("a", a.rename({"case": "Kennung"})), ("b", b.rename({"case": "Kennung"})))
 
 
 @pytest.mark.parametrize(
@@ -192,10 +194,16 @@ def test_a_column_for_each_class_is_one_model(classes, name):
     assert "not taken as scores: b" in result["notes"][0]
 
 
-def test_a_column_that_only_its_answers_make_a_reader_is_named():
-    result = compare(A.drop("score").with_columns(smoker="truth", reader1="truth", resnet="truth"))
-    assert [row["role"] for row in result["curves"]] == ["reader", "reader", "model"]
-    assert "taken as readers, since they give no scores: smoker (" in result["notes"][0]
+def test_a_column_that_could_be_a_rater_or_a_covariate_is_asked_about():
+    table = A.drop("score").with_columns(smoker="truth", reader1="truth", resnet="truth")
+    with pytest.raises(InputError, match=r"cases: smoker\. .*--score reader1 --score resnet"):
+        compare(table)
+    result = compare(table, score=["reader1", "resnet"])
+    assert [row["role"] for row in result["curves"]] == ["reader", "model"]
+    clinical = A.select("case", bmi=pl.col("score") * 20 + 15)
+    with pytest.raises(InputError, match="cases: bmi"):
+        compare(A, clinical)
+    assert len(compare(A, clinical, by="bmi:25")["curves"]) == 1
 
 
 def test_a_column_of_scores_that_cannot_be_read_is_named():
@@ -275,11 +283,11 @@ def test_records_from_predict(tmp_path):
     records = [
         {"case": row["case"], "scores": {name: row[f"p_{name}"] for name in labels}}
         | {"prediction": [name for name in labels if row[f"prediction_{name}"]]}
-        | {name: row[f"truth_{name}"] for name in labels}
+        | {f"truth_{name}": row[f"truth_{name}"] for name in labels}
         for row in table.to_dicts()
     ]
     (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
-    ours, expected = compare(f"m={tmp_path / 't.jsonl'}"), compare(("m", table.drop("set")))
+    ours, expected = compare(f"m={tmp_path / 't.jsonl'}"), compare(("m", table))
     assert all(ours[name] == expected[name] for name in ("curves", "operating_points"))
 
 
@@ -326,17 +334,17 @@ def with_cell(column, text):
         (truth_as("bacterial", "fungal"), {}, "bacterial or fungal.*--positive"),
         (truth_as(1, 2), {}, "1 or 2.*--positive"),
         (A, {"positive": "ill"}, "none of 0, 1"),
-        (with_cell("truth", "unsure"), {}, "0, 1, unsure"),
-        (with_cell("truth", "2"), {}, "0, 1, 2"),
+        (with_cell("truth", "unsure"), {}, "row 31, .*'unsure' is not one of 0, 1"),
+        (with_cell("truth", "2"), {"positive": "1"}, "row 31, .*'2' is not one of 0, 1"),
         (with_cell("b", "0.5?"), {}, r"row 31, column 'b': '0.5\?' is not a number"),
         (with_cell("b", "inf"), {}, "row 31, column 'b'"),
-        (with_cell("case", None), {}, "row 31 has no 'case'"),
+        (with_cell("case", None), {}, "row 31, column 'case': an empty cell"),
         (with_cell("b", None).with_columns(b=pl.Series(["yes"] * 39 + ["?"])), {}, r"'\?' is not"),
         (pl.concat([A, B]), {}, "case '000' has two different scores"),
         (A.rename({"score": "confidence"}).with_columns(prediction=1), {}, "could be the confid"),
         (A.with_columns(reader=np.arange(40) % 5), {}, "'reader' could be ids or ratings"),
-        (with_cell("truth", "-"), {}, "row 31, column 'truth': '-' is not clear"),
-        (with_cell("b", "-999"), {}, "row 31, column 'b': -999 among probabilities"),
+        (with_cell("truth", "-"), {}, "row 31, column 'truth': '-' is not one of"),
+        (with_cell("b", "-999"), {}, "row 31, column 'b': '-999' is far outside"),
         (long("model").drop("case"), {}, "rows by 'model' need a case column"),
         (BOTH_EARS, {}, "--case 'id,ear' --cluster 'id'"),
         (TOP_CLASS, {}, "confidence in 'prediction'.*--score 'score'"),

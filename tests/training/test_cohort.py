@@ -74,7 +74,7 @@ def test_a_folder_for_each_class(records, tmp_path):
         shutil.copy(record["image"], tmp_path / record["label"] / f"{index}.PNG")
     assert [r["truth"] for r in load([tmp_path]).records] == ["bacterial"] * 4 + ["fungal"] * 4
     table = write_bytes(tmp_path / "t.csv", b"file,diagnosis\n0,a\n1,b\n2,a\n")
-    cohort = load([tmp_path], labels_table=table, where=("diagnosis!=",))
+    cohort = load([tmp_path], labels_table=table, where="diagnosis!=", positive="b")
     assert [record["truth"] for record in cohort.records] == ["a", "a", "b"]
 
 
@@ -184,11 +184,31 @@ def test_two_files_with_one_case(records, tmp_path, caplog):
 @pytest.mark.parametrize("cell", ["-", "?", "Unknown", "\u2014", "."])
 def test_a_placeholder_is_not_a_label(records, cell):
     unsure = [records[0] | {"label": cell, "fungi": cell}, *records[1:6]]
-    for options in {}, {"merge": ("a=fungal", "b=*")}, {"label": ("bacteria", "fungi")}:
+    for options in {}, {"merge": ("ill=fungal", "other=*")}, {"label": ("bacteria", "fungi")}:
         with pytest.raises(InputError, match=r"eye000: .* is not a label"):
             load(unsure, **options)
     assert len(load(unsure, where=(f"label!={cell}",)).records) == 5
     assert "unsure" in load(unsure, merge=(f"unsure={cell}",)).classes
+
+
+@pytest.mark.parametrize("negative", ["no effusion", "Without effusion", "effusion-free", "Normal"])
+def test_the_positive_class_is_never_the_alphabets(records, negative):
+    def labelled(*names):
+        return [record | {"label": names[n % 2]} for n, record in enumerate(records[:4])]
+
+    assert load(labelled("effusion", negative)).classes == (negative, "effusion")
+    with pytest.raises(UsageError, match=r"effusion or tube.*--positive"):
+        load(labelled("effusion", "tube"))
+
+
+def test_a_slip_is_named_and_is_no_class(records):
+    with pytest.raises(InputError, match="eye000: 'fungl' is not one of the classes"):
+        load([records[0] | {"label": "fungl"}, *records[1:]])
+
+
+def test_two_columns_could_be_the_label(records):
+    with pytest.raises(InputError, match="any of label, diagnosis; choose with --label"):
+        load([record | {"diagnosis": "x"} for record in records])
 
 
 def test_plus_and_minus_are_labels(records):

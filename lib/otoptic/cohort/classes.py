@@ -9,18 +9,21 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from otoptic.errors import InputError, UsageError, some
-from otoptic.files import natural_key
 from otoptic.nets.specs import Task
 from otoptic.records import Record
-from otoptic.tables.names import name_key, value_key
-from otoptic.tables.vocabulary import NO, YES, yes_or_no
+from otoptic.tables.classes import (
+    MAX_CLASSES,
+    band_names,
+    distinct,
+    find_class,
+    positive_class,
+    strays,
+)
+from otoptic.tables.names import all_named, only_one, require_name, value_key
+from otoptic.tables.predictions import TRUTH
+from otoptic.tables.vocabulary import LABEL_COLUMNS, is_unknown, yes_or_no
 
 log = logging.getLogger(__name__)
-
-MAX_CLASSES = 100
-
-_NEGATIVE = NO | {"normal", "healthy", "control", "none", "other", "rest"}
-_UNKNOWN = {"", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -66,20 +69,11 @@ class Labelling:
         cell = record.get(column)
         if cell in (None, ""):
             raise InputError(f"no value for '{column}'")
-        unknown = name_key(str(cell)).strip("?\u2013\u2014") in _UNKNOWN
-        if unknown and not (self.signs and cell == "-") and value_key(cell) not in self.renames():
+        is_a_sign = self.signs and cell == "-"
+        if is_unknown(cell) and not is_a_sign and value_key(cell) not in self.renames():
             advice = f"correct it, or leave it out with --where '{column}!={cell}'"
             raise InputError(f"'{cell}' in '{column}' is not a label; {advice}")
         return cell
-
-
-def band_names(edges: Sequence[float]) -> list[str]:
-    whole = all(float(edge).is_integer() and edge > 0 for edge in edges)
-    if whole:
-        closed = [f"{low:g}-{high - 1:g}" for low, high in pairwise([0, *edges])]
-    else:
-        closed = [f"<{edges[0]:g}", *(f"{low:g}-{high:g}" for low, high in pairwise(edges))]
-    return [*closed, f"{edges[-1]:g}+"]
 
 
 def _band(cell: str, edges: Sequence[float]) -> str:
@@ -92,36 +86,48 @@ def _band(cell: str, edges: Sequence[float]) -> str:
     return band_names(edges)[bisect.bisect_right(edges, number)]
 
 
-def find_classes(names: Sequence[str], positive: str | None) -> tuple[Task, tuple[str, ...]]:
-    """The task and classes that these class names make. Two are ordered negative, positive."""
-    spellings: dict[str, str] = {}
-    for name, _ in Counter(names).most_common():
-        spellings.setdefault(value_key(name), name)
-    classes = sorted(spellings.values(), key=lambda name: natural_key(value_key(name)))
+def label_column(names: Sequence[str]) -> str:
+    """The one column with a usual name for a label."""
+    return only_one(all_named(names, LABEL_COLUMNS), "label") or require_name(names, "label")
+
+
+def find_classes(
+    names: Sequence[str], labelling: Labelling, positive: str | None
+) -> tuple[Task, tuple[str, ...]]:
+    """The task and classes that records' class names make. Two are ordered negative, positive.
+
+    A slip is no class, so `with_truth` names the records that have it.
+    """
+    slips = [] if labelling.bands else strays(Counter(names))
+    wanted = labelling.renames()
+    classes = distinct(name for name in names if name not in slips or value_key(name) in wanted)
     if not 2 <= len(classes) <= MAX_CLASSES:
-        found = f"{len(classes)}: {some(classes)}"
-        raise InputError(f"a label needs 2 to {MAX_CLASSES} classes; this one has {found}")
+        found = distinct(names)
+        raise InputError(
+            f"a label needs 2 to {MAX_CLASSES} classes; this one has {len(found)}: {some(found)}"
+        )
+    if labelling.bands and not labelling.merge:
+        classes.sort(key=band_names(labelling.bands).index)
+        if len(classes) == 2:
+            positive = positive or classes[1]
     if len(classes) > 2:
         if positive is not None:
             raise UsageError(f"--positive needs two classes, not {some(classes)}; see --merge")
         return "multiclass", tuple(classes)
+    chosen = positive_class(classes, positive, scored_already=False)
     if positive is None:
-        classes.sort(key=lambda name: (value_key(name) in YES) - (value_key(name) in _NEGATIVE))
-        log.info("the positive class is '%s' (--positive changes it)", classes[1])
-    elif value_key(positive) in spellings:
-        classes.sort(key=lambda name: value_key(name) == value_key(positive))
-    else:
-        raise UsageError(f"--positive must be one of {some(classes)}; got '{positive}'")
-    return "binary", tuple(classes)
+        log.info("the positive class is '%s' (--positive changes it)", chosen)
+    classes.remove(chosen)
+    return "binary", (classes[0], chosen)
 
 
 def with_truth(record: Record, labelling: Labelling, classes: Sequence[str]) -> Record:
     """The record with `truth`, or with `truth_<label>` for each of several labels."""
     if len(labelling.columns) > 1:
         findings = zip(classes, labelling.findings_of(record), strict=True)
-        return record | {f"truth_{label}": finding for label, finding in findings}
+        return record | {TRUTH + label: finding for label, finding in findings}
     name = labelling.class_of(record)
-    for known in classes:
-        if value_key(known) == value_key(name):
-            return record | {"truth": known}
-    raise InputError(f"'{name}' is not one of the classes {some(classes)}")
+    if known := find_class(name, classes):
+        return record | {"truth": known}
+    advice = f"correct it, or leave it out with --where '{labelling.columns[0]}!={name}'"
+    raise InputError(f"'{name}' is not one of the classes {some(classes)}; {advice}")

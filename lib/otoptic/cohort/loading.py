@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from otoptic.cohort.classes import Labelling, find_classes, with_truth
+from otoptic.cohort.classes import Labelling, find_classes, label_column, with_truth
 from otoptic.cohort.confounders import warn_of_confounders
 from otoptic.cohort.copies import THUMBNAIL_PX, Fingerprint, fingerprint
 from otoptic.cohort.groups import find_groups, patient_key
-from otoptic.cohort.labels import attach_labels
 from otoptic.cohort.pixels import content_key, holds_region, read_picture
 from otoptic.cohort.sources import (
-    LABEL_COLUMNS,
     field_names,
     origin_of,
     read_data,
@@ -24,12 +23,14 @@ from otoptic.cohort.sources import (
     with_fields_spelled,
     with_folder_labels,
 )
-from otoptic.errors import InputError, OnError, Source, reporting, some
+from otoptic.errors import InputError, OnError, reporting, some
 from otoptic.nets.specs import Task
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record, case_of
+from otoptic.tables.inputs import Inputs, each_given
+from otoptic.tables.joining import attach
 from otoptic.tables.names import require_name, value_key
-from otoptic.tables.vocabulary import patient_column
+from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION, patient_column, set_of
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +41,34 @@ _EXTERNAL = "_external"
 
 @dataclass(frozen=True)
 class CohortOptions:
-    label: tuple[str, ...] = ()  # by default the first of LABEL_COLUMNS
-    labels_table: Source | None = None
-    group: str | None = None  # by default a patient column
+    """Which records to train on, and their labels. Each field is an option of `train-cnn`.
+
+    Attributes:
+        label: The column to learn, or several. By default the recipe's, or the usual one.
+        labels_table: A table to join to the records, as a file or in memory.
+        group: The column whose rows share a fold. By default a patient column.
+        positive: The positive one of two classes.
+        where: Conditions that records must meet, as `COL=a,b` or `COL!=a`.
+        merge: Classes to merge, as `NEW=a,b`.
+        bands: The edges at which to cut a numeric label. By default the recipe's.
+        external: Data that every fold is also tested on, as `NAME=DATA`.
+
+    Example:
+        CohortOptions(label="diagnosis", where="site!=B")
+    """
+
+    label: tuple[str, ...] = ()
+    labels_table: Any = None
+    group: str | None = None
     positive: str | None = None
-    where: tuple[str, ...] = ()  # "COL=a,b" or "COL!=a"
+    where: tuple[str, ...] = ()
     merge: tuple[str, ...] = ()
     bands: tuple[float, ...] = ()
-    external: tuple[str, ...] = ()  # "[NAME=]DATA"
+    external: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("label", "where", "merge", "external"):
+            object.__setattr__(self, name, tuple(each_given(getattr(self, name))))
 
 
 @dataclass(frozen=True)
@@ -67,15 +88,24 @@ class Cohort:
         return self.labelling.columns
 
 
-def load_cohort(inputs: Sequence[Source | Record], options: CohortOptions) -> Cohort:
-    """Read, label, check and group the data. One error lists every problem found."""
+def load_cohort(inputs: Inputs, options: CohortOptions | None = None) -> Cohort:
+    """Read, label, check and group the data. One error lists every problem found.
+
+    Args:
+        inputs: Tables, folders or records: one, or any iterable of them.
+        options: Which records to keep, and how to label them.
+
+    Example:
+        print(load_cohort("labels.csv").classes)
+    """
+    options = options or CohortOptions()
     problems: list[InputError] = []
     records = _records(inputs, options, problems.append)
     if not records:
         raise _all_of(problems or [InputError("no records are left to train on")])
     names = field_names(records)
     columns = tuple(require_name(names, column) for column in options.label)
-    columns = columns or (require_name(names, *LABEL_COLUMNS),)
+    columns = columns or (label_column(names),)
     group = require_name(names, options.group) if options.group else None
     group = group or patient_column(names)
     signs = any(record.get(column) == "+" for record in records for column in columns)
@@ -97,17 +127,16 @@ def load_cohort(inputs: Sequence[Source | Record], options: CohortOptions) -> Co
     )
 
 
-def _records(
-    inputs: Sequence[Source | Record], options: CohortOptions, on_error: OnError
-) -> list[Record]:
-    records = read_data(inputs, on_error)
+def _records(inputs: Inputs, options: CohortOptions, on_error: OnError) -> list[Record]:
+    filed = read_data(inputs, on_error)
     for name, data in _external_sets(options.external):
-        records += [record | {_EXTERNAL: name} for record in read_data([data], on_error)]
-    if len(records) > MAX_RECORDS:
+        filed += [(r | {_EXTERNAL: name}, folders) for r, folders in read_data(data, on_error)]
+    if len(filed) > MAX_RECORDS:
         raise InputError(f"more than {MAX_RECORDS:,} records, the limit for a run")
-    if options.labels_table and records:
-        records = attach_labels(records, options.labels_table)
-    records = with_fields_spelled(with_folder_labels(records))
+    if options.labels_table is not None and filed:
+        labelled = attach([record for record, _ in filed], options.labels_table, options.label)
+        filed = [(record, folders) for record, (_, folders) in zip(labelled, filed, strict=True)]
+    records = with_fields_spelled(with_folder_labels(filed))
     records = select(records, options.where) if records else []
     if frames := [record["case"] for record in records if not record.get("image")]:
         raise InputError(
@@ -121,10 +150,16 @@ def _external_sets(entries: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each set's name and data. A set called `validation` is still only tested on."""
     stems = [Path(case_of(entry)).name for entry in entries]
     for entry, stem in zip(entries, stems, strict=True):
-        name, _, data = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
-        unnamed = stem if stems.count(stem) == 1 else case_of(data)
-        name = name or ("external" if len(entries) == 1 else unnamed)
-        yield f"external-{name}" if name in ("train", "validation", "excluded") else name, data
+        name, data = "", entry
+        if not Path(entry).exists():
+            name, _, data = entry.rpartition("=")
+        if not name and len(entries) == 1:
+            name = "external"
+        elif not name:
+            name = stem if stems.count(stem) == 1 else case_of(data)
+        if set_of(name) in (TRAIN, VALIDATION, EXCLUDED):
+            name = f"external-{name}"
+        yield name, data
 
 
 def _with_own_cases(records: Sequence[Record]) -> list[Record]:
@@ -174,7 +209,7 @@ def _labelled(
             with reporting(record["case"], lambda _: None):  # with_truth names it below
                 names += [] if _EXTERNAL in record else [labelling.class_of(record)]
         with reporting(classes[0], problems.append):
-            task, classes = find_classes(names, positive)
+            task, classes = find_classes(names, labelling, positive)
         if len(classes) == 1:
             raise _all_of(problems)
         _warn_of_unused_merges(records, labelling)

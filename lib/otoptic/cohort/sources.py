@@ -2,34 +2,37 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 
-from otoptic.errors import InputError, OnError, Source, UsageError, reporting, some
+from otoptic.errors import InputError, OnError, UsageError, reporting, some
 from otoptic.images import IMAGE_SUFFIXES
 from otoptic.records import Record, case_of
 from otoptic.regions import REGION_SUFFIXES, is_region, read_regions
-from otoptic.tables.inputs import expand_folder, gather
-from otoptic.tables.names import find_name, name_key, require_name, value_key
-from otoptic.tables.vocabulary import PATH_FIELDS, side_named
+from otoptic.tables.inputs import Inputs, each_given, expand_folder, gather
+from otoptic.tables.names import all_named, name_key, require_name, value_key
+from otoptic.tables.vocabulary import (
+    LABEL_COLUMNS,
+    PATH_FIELDS,
+    set_of,
+    side_column,
+    side_named,
+    side_of,
+)
 
 log = logging.getLogger(__name__)
 
-LABEL_COLUMNS = ("label", "class", "diagnosis", "truth")
 SUBFOLDER = "subfolder"
 
-_FOLDERS = "_folders"
-_SET_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+Filed = tuple[Record, tuple[str, ...]]  # with the folders between it and the one that was named
 
 
-def read_data(inputs: Sequence[Source | Record], on_error: OnError) -> list[Record]:
-    """A record for each picture or ear, which remembers the folders that it was filed in."""
-    found = each_input(inputs, (*IMAGE_SUFFIXES, *REGION_SUFFIXES), on_error)
-    return [record | {_FOLDERS: folders} if folders else record for record, folders in found]
+def read_data(inputs: Inputs, on_error: OnError) -> list[Filed]:
+    """Each picture or ear, with the folders that it was filed in."""
+    return list(each_input(inputs, (*IMAGE_SUFFIXES, *REGION_SUFFIXES), on_error))
 
 
-def each_input(
-    inputs: Sequence[Source | Record], suffixes: Collection[str], on_error: OnError
-) -> Iterator[tuple[Record, tuple[str, ...]]]:
+def each_input(inputs: Inputs, suffixes: Collection[str], on_error: OnError) -> Iterator[Filed]:
     """Each picture, frame or ear, with the folders between it and the one that was named."""
     for given in _distinct(inputs, on_error):
         if not given.get("image"):
@@ -45,18 +48,20 @@ def each_input(
 
 
 def _ears(record: Record) -> list[Record]:
-    if record.get("side"):
-        record = record | {"side": side_named(record["side"])}
+    """The ears in a region's file, or the one that the record names."""
+    column = side_column({name: [value] for name, value in record.items()})
+    if column and record[column] and side_of(record[column]) != "both":
+        record = record | {"side": side_named(record[column])}
     return [ear.record for ear in read_regions(record)]
 
 
-def _distinct(inputs: Sequence[Source | Record], on_error: OnError) -> Iterator[Record]:
+def _distinct(inputs: Inputs, on_error: OnError) -> Iterator[Record]:
     """Two hospitals' tables may each list an `images/1.jpg`, which must not become one case."""
     first: dict[str, tuple[object, str]] = {}
-    for item in inputs or ["-"]:
+    for item in each_given(inputs):
         for record in gather([item], "image", on_error):
             case, path = record["case"], origin_of(record)
-            if not isinstance(item, dict) and case_of(path).endswith(case):
+            if isinstance(item, str | PathLike) and case_of(path).endswith(case):
                 table, other = first.setdefault(case, (item, path))
                 if table != item and case_of(other) != case_of(path):
                     cause = f"{other} is already the case '{case}'; give the tables a case column"
@@ -75,18 +80,21 @@ def source_of(record: Record) -> str:
     return record.get("image") or record["case"]
 
 
-def with_folder_labels(records: Sequence[Record]) -> list[Record]:
+def with_folder_labels(filed: Sequence[Filed]) -> list[Record]:
     """In `[SET/]CLASS/[SUBFOLDER/]file`, CLASS is the `label`, unless a table has given labels."""
-    labelled = find_name(field_names([r for r in records if _FOLDERS in r]), *LABEL_COLUMNS)
-    filed = []
-    for record in map(dict, records):
-        folders = list(record.pop(_FOLDERS, ()))
-        if folders and name_key(folders[0]) in _SET_FOLDERS:
-            record.setdefault("split", folders.pop(0))
+    in_folders = [record for record, folders in filed if folders]
+    has_labels = all_named(field_names(in_folders), LABEL_COLUMNS)
+    records = []
+    for record, folders in filed:
+        fields = {}
+        if folders and set_of(folders[0]):
+            fields["split"], folders = folders[0], folders[1:]
         if len(folders) > 1:
-            record.setdefault(SUBFOLDER, folders[1])
-        filed.append(record | {"label": folders[0]} if folders and not labelled else record)
-    return filed
+            fields[SUBFOLDER] = folders[1]
+        if folders and not has_labels:
+            fields["label"] = folders[0]
+        records.append(record | {name: record.get(name, fields[name]) for name in fields})
+    return records
 
 
 def field_names(records: Sequence[Record]) -> list[str]:

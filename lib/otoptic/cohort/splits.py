@@ -13,17 +13,11 @@ import numpy as np
 
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.sources import field_names
-from otoptic.cohort.split_files import (
-    EXCLUDED,
-    TEST,
-    TRAIN,
-    VALIDATION,
-    read_roles,
-    role_named,
-    roles_csv,
-)
+from otoptic.cohort.split_files import read_roles, roles_csv
 from otoptic.errors import InputError, Source, UsageError, some
+from otoptic.tables.inputs import each_given
 from otoptic.tables.names import require_name, value_key
+from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +26,40 @@ _HOLD_OUT_FOLDS = 5  # a single fold tests on a fifth of the data
 
 @dataclass(frozen=True)
 class SplitOptions:
-    folds: int = 5
-    validation_fraction: float = 0.1
-    seed: int = 0
-    column: str | None = None  # fixed sets: its values other than these two kinds are test sets
+    """How a cohort is split. `make_plan` takes whatever is left out from the recipe.
+
+    Attributes:
+        folds: How many folds; 1 holds out a fifth. With `column`, one by default.
+        validation_fraction: The share of a fold's training rows that validates it.
+        seed: Of the folds. By default the plan's.
+        column: A column of fixed sets, in which each value but the next two kinds is a test set.
+        train: The values of that column to train on.
+        validation: Those to validate on.
+        file: Another run's `splits.csv`, or a table of the user's own.
+
+    Example:
+        SplitOptions(column="site", train="north", validation="south")
+    """
+
+    folds: int | None = None
+    validation_fraction: float | None = None
+    seed: int | None = None
+    column: str | None = None
     train: tuple[str, ...] = ()
     validation: tuple[str, ...] = ()
     file: Source | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("train", "validation"):
+            object.__setattr__(self, name, tuple(each_given(getattr(self, name))))
+        if (self.folds is not None and self.folds < 1) or not 0 <= (
+            self.validation_fraction or 0
+        ) <= 0.5:
+            raise UsageError("folds must be at least 1, and the validation fraction from 0 to 0.5")
+        if self.file and self.column:
+            raise UsageError("splits come from a file or from a column, not from both")
+        if (self.train or self.validation) and not self.column:
+            raise UsageError("naming the values to train or validate on needs a column to split by")
 
 
 @dataclass(frozen=True)
@@ -55,23 +76,31 @@ class Splits:
     validation_drawn: bool  # False if the user named the validation set, which then never trains
 
 
-def make_splits(cohort: Cohort, options: SplitOptions) -> Splits:
-    """Stratified, grouped folds; or the fixed sets of a column; or those of a saved file."""
-    _check(options)
+def make_splits(cohort: Cohort, options: SplitOptions | None = None) -> Splits:
+    """Stratified, grouped folds; or the fixed sets of a column; or those of a saved file.
+
+    Args:
+        cohort: From `load_cohort`.
+        options: By default five folds from seed 0, each validated on a tenth of its training rows.
+
+    Example:
+        first = make_splits(load_cohort("labels.csv"), SplitOptions(folds=3)).folds[0]
+    """
+    options = options or SplitOptions()
+    seed = options.seed or 0
+    fraction = 0.1 if options.validation_fraction is None else options.validation_fraction
     if options.file:
         folds = read_roles(options.file, cohort)
+    elif options.column and options.folds in (None, 1):
+        folds = [_fixed_roles(cohort, options)]
     else:
-        fixed = _fixed_roles(cohort, options)
-        alone = options.column is not None and options.folds == 1
-        folds = [fixed] if alone else _cross_validation(cohort, fixed, options)
+        folds = _cross_validation(cohort, _fixed_roles(cohort, options), options.folds or 5, seed)
     drawn = not any(VALIDATION in roles for roles in folds)
     _exclude_leaks(cohort, folds)
     for number, roles in enumerate(folds, 1):
         if VALIDATION not in roles:
-            rng = np.random.default_rng([options.seed, number])
-            roles[_draw_validation(cohort, roles == TRAIN, options.validation_fraction, rng)] = (
-                VALIDATION
-            )
+            rng = np.random.default_rng([seed, number])
+            roles[_draw_validation(cohort, roles == TRAIN, fraction, rng)] = VALIDATION
         _check_classes(cohort, roles, number)
     made = tuple(_fold(number, roles) for number, roles in enumerate(folds, 1))
     # Saved folds were drawn too, unless the same rows validate in a lone fold.
@@ -89,15 +118,6 @@ def splits_csv(cohort: Cohort, splits: Splits) -> bytes:
     return roles_csv(cohort, folds)
 
 
-def _check(options: SplitOptions) -> None:
-    if options.folds < 1 or not 0 <= options.validation_fraction <= 0.5:
-        raise UsageError("folds must be at least 1, and the validation fraction from 0 to 0.5")
-    if options.file and options.column:
-        raise UsageError("splits come from a file or from a column, not from both")
-    if (options.train or options.validation) and not options.column:
-        raise UsageError("naming the values to train or validate on needs a column to split by")
-
-
 def _fixed_roles(cohort: Cohort, options: SplitOptions) -> np.ndarray:
     """External sets, and the sets that a column names. Every other record trains."""
     roles = np.where(cohort.external == "", TRAIN, cohort.external)
@@ -111,7 +131,7 @@ def _fixed_roles(cohort: Cohort, options: SplitOptions) -> np.ndarray:
     spellings = {value_key(cell): cell for cell in reversed(cells)}
     named = dict.fromkeys(map(value_key, options.train), TRAIN)
     named |= dict.fromkeys(map(value_key, options.validation), VALIDATION)
-    role_of = {key: named.get(key) or role_named(cell) for key, cell in spellings.items()}
+    role_of = {key: named.get(key) or set_of(cell) or cell for key, cell in spellings.items()}
     if set(named) - set(spellings) or TRAIN not in role_of.values():
         choices = some(sorted(spellings.values()), 20)
         raise UsageError(f"--train-on and --validate-on must name values of '{column}': {choices}")
@@ -124,26 +144,28 @@ def _strata(truth: np.ndarray) -> np.ndarray:
     return np.unique(truth, axis=0, return_inverse=True)[1].ravel()
 
 
-def _cross_validation(cohort: Cohort, fixed: np.ndarray, options: SplitOptions) -> list[np.ndarray]:
+def _cross_validation(
+    cohort: Cohort, fixed: np.ndarray, wanted: int, seed: int
+) -> list[np.ndarray]:
     from sklearn.model_selection import StratifiedGroupKFold
 
     rows = np.flatnonzero(fixed == TRAIN)
     strata, groups = _strata(cohort.truth[rows]), cohort.groups[rows]
-    count = options.folds if options.folds > 1 else _HOLD_OUT_FOLDS
+    count = wanted if wanted > 1 else _HOLD_OUT_FOLDS
     sizes = len(set(groups)), np.bincount(strata).max()
     if min(sizes) < count:
         found = f"{sizes[0]} groups, and {sizes[1]} records in the largest class"
         raise InputError(f"too little data for {count} folds: {found}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of small classes, which are named below
-        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=options.seed)
+        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
         tests = [rows[test] for _, test in splitter.split(rows, strata, groups)]
     if not all(map(len, tests)):
         raise InputError(f"the groups are too uneven to fill {count} folds; use fewer")
     for name, has_class in zip(cohort.classes, cohort.truth[rows].T, strict=True):
         if 1 < (holders := len(set(groups[has_class > 0]))) < count:
             log.warning("'%s' has only %d groups, so some folds do not test it", name, holders)
-    folds = [fixed.copy() for _ in range(options.folds)]
+    folds = [fixed.copy() for _ in range(wanted)]
     for roles, test in zip(folds, tests, strict=False):
         roles[test] = "out-of-fold" if TEST in fixed else TEST
     return folds

@@ -3,47 +3,48 @@
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from otoptic.ct.ears import LANDMARKS, Ear, one_head, side_of
-from otoptic.errors import InputError, Source
+from otoptic.errors import InputError, Source, some
 from otoptic.records import Record
-from otoptic.tables.vocabulary import side_named
+from otoptic.tables.joining import KEY_COLUMNS, Join
+from otoptic.tables.vocabulary import side_column, side_named
 
 
 @dataclass(frozen=True)
 class LandmarkTable:
     source: Path
+    join: Join
     by_scan: dict[str, dict[str, Ear]]  # by the scan's name as the table spells it, then by side
 
     def ears(self, record: Record) -> dict[str, Ear]:
-        """A scan's ears. The table may name it by its path, its case or its file name."""
-        scan = Path(record["scan"])
-        names = (record["case"], scan.name, Path(record["case"]).name)
-        for name in (self._by_path.get(scan.resolve()), *names):
-            # A name that is the path of some other scan means that one, not its namesake.
-            if name in self.by_scan and self._path(name) in (None, scan.resolve()):
-                return self.by_scan[name]
-        raise InputError(f"has no row in {self.source}")
+        """A scan's ears, whichever of them the record asks for."""
+        record = record | {"side": None}
+        rows = self.join.agreed(record, self.join.matches(record))
+        names = {self.join.rows[row][self.join.keys[0]] for row in rows}
+        # A name that is the path of some other scan means that one, not its namesake.
+        own = [name for name in names if self._path(name) in (None, Path(record["scan"]).resolve())]
+        if len(own) != 1:
+            cause = f"could be any of {some(sorted(own))}" if own else "has no row"
+            raise InputError(f"{cause} in {self.source}")
+        return self.by_scan[own[0]]
 
     def _path(self, name: str) -> Path | None:
         path = self.source.parent / name.replace("\\", "/")
         return path.resolve() if os.path.exists(path) else None  # noqa: PTH110 - any text may come
-
-    @cached_property
-    def _by_path(self) -> dict[Path | None, str]:
-        return {self._path(name): name for name in self.by_scan}
 
 
 def read_landmarks(path: Source) -> LandmarkTable:
     """Read the columns scan, side, landmark, x, y and z: one point a row, in LPS millimetres."""
     from otoptic.tables import read_table
 
-    table = read_table(path)
-    names = [table.require(*usual) for usual in (("scan", "case"), ("side", "ear"), ("landmark",))]
+    table = read_table(path, needs=[["landmark"]])
+    join = Join(table, sided=True)
+    side = side_column(table.samples) or table.require("side")
+    names = [table.require(*KEY_COLUMNS), side, table.require("landmark")]
     points = np.column_stack([table.numbers(table.require(a, f"{a}_mm")) for a in "xyz"])
     found: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
     for row, cells, point in zip(table.rows, table.frame[names].rows(), points, strict=True):
@@ -56,7 +57,7 @@ def read_landmarks(path: Source) -> LandmarkTable:
         by_scan[scan][side] = Ear(side, landmarks)
         if cause := _fault(by_scan[scan], side):
             raise InputError(f"'{scan}': {cause}", path)
-    return LandmarkTable(Path(path), dict(by_scan))
+    return LandmarkTable(Path(path), join, dict(by_scan))
 
 
 def _add(found: dict, cells: tuple[str, ...], point: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """`gradcam`: which parts of an input spoke for a class, by the folds that `predict` would ask."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
 from otoptic.nets.specs import BACKBONES, output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
+from otoptic.tables.inputs import Inputs
 from otoptic.tables.names import value_key
 from otoptic.training.card import Card
 from otoptic.training.decisions import leading_class
@@ -40,7 +41,7 @@ class GradcamOptions:
 
 def gradcam(
     model: Source | Model,
-    inputs: Sequence[Source | Record],
+    inputs: Inputs,
     folder: Source = "heatmaps",
     options: GradcamOptions | None = None,
     on_error: OnError = raise_error,

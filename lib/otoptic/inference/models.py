@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -87,9 +87,10 @@ def open_model(path: Source) -> Model:
     return Model(path, folds, run.thresholds)
 
 
-def open_models(paths: Source | Sequence[Source]) -> list[Model]:
+def open_models(paths: Source | Model | Iterable[Source | Model]) -> list[Model]:
     """The members of an ensemble. Their networks and sizes may differ, but not their question."""
-    first, *others = map(open_model, [paths] if isinstance(paths, str | PathLike) else paths)
+    given = [paths] if isinstance(paths, str | PathLike | Model) else paths
+    first, *others = (each if isinstance(each, Model) else open_model(each) for each in given)
     for other in others:
         if (other.card.task, other.card.classes) != (first.card.task, first.card.classes):
             found, wanted = some(other.card.classes), some(first.card.classes)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,43 +13,77 @@ from otoptic.inference.models import Fold, Model, mean_thresholds, open_models
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.records import Record
+from otoptic.tables.inputs import Inputs
+from otoptic.tables.predictions import placed, predictions_csv
 from otoptic.training.card import Card
 from otoptic.training.decisions import Thresholds, merge_case, scored_record
 
 log = logging.getLogger(__name__)
 
+Models = Source | Model | Iterable[Source | Model]
 Panel = dict[Model, list[Fold]]  # the folds whose mean gives one answer
 
 
 @dataclass(frozen=True)
 class PredictOptions:
-    by_case: bool = False  # merge a case's images by the card's rule
-    per_fold: bool = False  # an answer from each fold, not their mean
-    labels: Source | None = None  # a table to join to the records
-    threshold: float | None = None  # in place of the model's own
+    """How `predict` answers. Each field but `track` is an option of the command.
+
+    Attributes:
+        by_case: Merge a case's images by the model's rule.
+        per_fold: Give each fold's answer, not their mean.
+        labels: A table to join to the records, as a file or in memory.
+        threshold: Decide at this score, not the model's own.
+        engine: `onnx`, `keras`, or `auto` for Keras only where a GPU repays its start-up.
+        track: Wraps the stream of scored images, for a progress bar.
+
+    Example:
+        PredictOptions(by_case=True, labels="labels.csv")
+    """
+
+    by_case: bool = False
+    per_fold: bool = False
+    labels: Any = None
+    threshold: float | None = None
     engine: EngineName = "auto"
-    track: Callable[[Iterable[Scored]], Iterable[Scored]] = iter  # wraps the images, for a bar
+    track: Callable[[Iterable[Scored]], Iterable[Scored]] = iter
 
 
 def predict(
-    model: Source | Sequence[Source],
-    inputs: Sequence[Source | Record],
+    model: Models,
+    inputs: Inputs,
     options: PredictOptions | None = None,
     on_error: OnError = raise_error,
 ) -> Iterator[Record]:
-    """Score files, folders, tables or records with a model folder, a run, or several of them."""
+    """Score pictures or CT regions, and yield a record with `scores` and `prediction` for each.
+
+    Args:
+        model: A model folder or a run, by its path or from `open_model`; or several to average.
+        inputs: A file, folder, table, record, frame, RGB array, PIL image, or an ear from
+            `cut_regions`; or any iterable of them.
+        options: How to answer.
+        on_error: Takes the error of each bad input. By default the first one is raised.
+
+    Example:
+        for answer in predict("run", "photos"):
+            print(answer["case"], answer["prediction"])
+    """
     return _predict(open_models(model), inputs, options or PredictOptions(), on_error)
 
 
 def predict_table(
-    model: Source | Sequence[Source],
-    inputs: Sequence[Source | Record],
+    model: Models,
+    inputs: Inputs,
     options: PredictOptions | None = None,
     on_error: OnError = raise_error,
 ) -> str:
-    """The same as CSV with a row for each case, in the form of a run's predictions.csv."""
-    from otoptic.tables.predictions import placed, predictions_csv
+    """Score as `predict` does, and return CSV text in the form of a run's `predictions.csv`.
 
+    Args:
+        model, inputs, options, on_error: As in `predict`. There is always one row for each case.
+
+    Example:
+        Path("scored.csv").write_text(predict_table("run", "labels.csv"))
+    """
     models, options = open_models(model), replace(options or PredictOptions(), by_case=True)
     rows = [placed(a, options.per_fold) for a in _predict(models, inputs, options, on_error)]
     return predictions_csv(rows, models[0].card.task, models[0].card.classes) if rows else ""
@@ -56,7 +91,7 @@ def predict_table(
 
 def _predict(
     models: Sequence[Model],
-    inputs: Sequence[Source | Record],
+    inputs: Inputs,
     options: PredictOptions,
     on_error: OnError,
 ) -> Iterator[Record]:

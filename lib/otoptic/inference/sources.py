@@ -4,31 +4,76 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, count, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from PIL import Image
 
 from otoptic.cohort.pixels import LOADED
 from otoptic.cohort.sources import each_input
-from otoptic.errors import InputError, OnError, Source, reporting
-from otoptic.images import IMAGE_SUFFIXES
+from otoptic.errors import InputError, OnError, reporting
+from otoptic.images import IMAGE_SUFFIXES, pixels_of
 from otoptic.records import Record
-from otoptic.regions import REGION_SUFFIXES, read_regions
+from otoptic.regions import REGION_SUFFIXES, Region, read_regions, region_of
+from otoptic.tables.inputs import Inputs, each_given
 from otoptic.training.card import InputSpec
 
 _NPY_MAGIC = b"\x93"
 
 
-def find_inputs(
-    inputs: Sequence[Source | Record], spec: InputSpec, on_error: OnError
+def find_inputs(inputs: Inputs, spec: InputSpec, on_error: OnError) -> Iterator[Record]:
+    """Records from files, folders, tables, streams, arrays and PIL images."""
+    suffixes = IMAGE_SUFFIXES if spec.kind == "photo" else REGION_SUFFIXES
+    items = [inputs] if _is_one_in_memory(inputs, spec) else each_given(inputs)
+    numbers = count(1)
+    for in_memory, group in groupby(items, lambda item: _is_one_in_memory(item, spec)):
+        if not in_memory:
+            yield from _from_files(group, suffixes, on_error)
+            continue
+        for item in group:
+            case = f"input {next(numbers)}"
+            with reporting(case, on_error):
+                yield _in_memory(item, case, spec)
+
+
+def _from_files(
+    items: Iterator[Any], suffixes: Sequence[str], on_error: OnError
 ) -> Iterator[Record]:
-    """Records from files, folders, tables and streams. With no inputs, stdin may hold an array."""
-    if list(inputs) in ([], ["-"]) and _array_is_piped():
+    first = next(items)
+    if isinstance(first, str) and first == "-" and _array_is_piped():
         with reporting("stdin", on_error):
             yield from _piped_ears()
-        return
-    suffixes = IMAGE_SUFFIXES if spec.kind == "photo" else REGION_SUFFIXES
-    yield from (written(record) for record, _ in each_input(inputs, suffixes, on_error))
+    else:
+        items = chain([first], items)
+    yield from (written(record) for record, _ in each_input(items, suffixes, on_error))
+
+
+def _is_one_in_memory(item: object, spec: InputSpec) -> bool:
+    """One picture or ear, as opposed to a path, a record, or an array that stacks several."""
+    if isinstance(item, np.ndarray) and item.dtype.kind in "uif":
+        is_grey_stack = spec.kind == "photo" and item.ndim == 3 and item.shape[2] > 4
+        return item.ndim <= 3 and not is_grey_stack
+    if isinstance(item, tuple):  # what `cut_regions` gives for an ear
+        return len(item) == 2 and isinstance(item[0], np.ndarray) and isinstance(item[1], dict)
+    return isinstance(item, Image.Image | Region)
+
+
+def _in_memory(item: Any, case: str, spec: InputSpec) -> Record:
+    if isinstance(item, tuple):
+        item = region_of(*item)
+    elif isinstance(item, np.ndarray) and spec.kind != "photo":
+        item = region_of(item, {"case": case})
+    if isinstance(item, Region):
+        return {"case": case} | item.record | {LOADED: item}
+    if isinstance(item, np.ndarray):
+        if item.dtype != np.uint8 or item.ndim < 2 or item.shape[2:] not in ((), (3,), (4,)):
+            got = f"{item.dtype} of shape {item.shape}"
+            raise InputError(f"a picture is uint8 of shape (rows, columns, 3), in RGB; got {got}")
+        item = Image.fromarray(item)
+    return {"case": case, LOADED: pixels_of(item)}
 
 
 def written(record: Record) -> Record:

@@ -1,34 +1,64 @@
-"""Turning what a command is given (files, folders, manifests or stdin) into records."""
+"""Turning what a command or function is given (paths, tables, records, stdin) into records."""
 
 import os
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
 from otoptic.files import visible_files
 from otoptic.records import Record, case_of, read_records
-from otoptic.tables.vocabulary import PATH_COLUMNS, PATH_FIELDS, side_column, side_of
+from otoptic.tables.vocabulary import (
+    LABEL_COLUMNS,
+    NO_SIDE,
+    PATH_COLUMNS,
+    PATH_FIELDS,
+    side_column,
+    side_of,
+)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 RECORD_SUFFIXES = (".jsonl", ".ndjson")
 
+Inputs = Any
+"""A path (`-` is stdin), a record, a table in memory, or any iterable of those."""
 
-def gather(
-    inputs: Sequence[Source | Record], field: str, on_error: OnError = raise_error
-) -> Iterator[Record]:
-    """Yield a record for each path, manifest row or record; for no inputs, those on stdin.
+
+def each_given(inputs: Inputs) -> Iterator[Any]:
+    """The items of an iterable, or else the one path, record or table."""
+    if isinstance(inputs, str | os.PathLike | dict) or _is_table(inputs):
+        return iter([inputs])
+    return iter(inputs)
+
+
+def _is_table(item: object) -> bool:
+    """A frame, a `Table` or a dict of columns, told without importing pandas or polars."""
+    if isinstance(item, dict):
+        cells = item.values()
+        return bool(item) and all(hasattr(c, "__len__") and not isinstance(c, str) for c in cells)
+    return hasattr(item, "columns") or hasattr(item, "frame")
+
+
+def gather(inputs: Inputs, field: str, on_error: OnError = raise_error) -> Iterator[Record]:
+    """Yield a record for each path, manifest row or record.
 
     A bare path, file or folder, goes into `field`. Every record has a `case`, and at least one
-    of `image`, `video` and `scan`, as an absolute path.
+    of `image`, `video` and `scan`, as an absolute path. A scan's `side`, if it has one, is
+    `right`, `left` or `both`.
     """
-    for item in inputs or ["-"]:
-        if isinstance(item, dict):
+    for item in each_given(inputs):
+        if _is_table(item):
+            with reporting("table", on_error):
+                yield from _completed(_manifest(item, field), field, [Path()], "table", on_error)
+        elif isinstance(item, dict):
             yield from _completed([item], field, [Path()], "record", on_error)
-            continue
-        with reporting(item, on_error):
-            yield from _from_path(item, field, on_error)
+        elif isinstance(item, str | os.PathLike):
+            with reporting(item, on_error):
+                yield from _from_path(item, field, on_error)
+        else:
+            raise UsageError(f"an input is a path, a record or a table; got {type(item).__name__}")
 
 
 def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
@@ -41,7 +71,7 @@ def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
             rows = list(_not_empty(read_records(file, item, on_error), item))
         yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
     elif suffix in TABLE_SUFFIXES:
-        rows = _manifest_rows(item, field)
+        rows = _manifest(item, field)
         yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
     else:
         path.stat()
@@ -62,22 +92,33 @@ def _not_empty(records: Iterator[Record], source: Source) -> Iterator[Record]:
     yield from records
 
 
-def _manifest_rows(path: Source, field: str) -> list[Record]:
-    from otoptic.tables import read_table
+def _manifest(source: Any, field: str) -> list[Record]:
+    import numpy as np
 
-    table = read_table(path)
+    from otoptic.tables.reading import read_table
+
+    table = read_table(source, needs=[PATH_COLUMNS, LABEL_COLUMNS])
     renames = {table.find(name): name for name in ("case", "frame", *PATH_FIELDS)}
     if not table.find(*PATH_FIELDS):
         renames[table.require(field, *PATH_COLUMNS[len(PATH_FIELDS) :])] = field
     rows = [{renames.get(name, name): row[name] for name in row} for row in table.records()]
-    side = side_column(table.frame.to_dict(), path) if field == "scan" else None
-    if side:  # both ears are in a scan, and only one of them may get the row's diagnosis
-        for number, row in zip(table.rows, rows, strict=True):
-            if not side_of(row.get(side)):
-                where = f"row {number}, column '{side}'"
-                raise InputError(f"{where}: '{row.get(side, '')}' is not left, right or both", path)
-            row["side"] = side_of(row[side])
+    # A scan holds both ears, and only one of them may get a row's diagnosis.
+    side = side_column(table.samples, needed=True) if field == "scan" else None
+    if side:
+        sides = [side_of(row.get(side)) for row in rows]
+        table.refuse(side, np.array([each is None for each in sides]), NO_SIDE)
+        rows = [row | {"side": each} for row, each in zip(rows, sides, strict=True)]
     return rows
+
+
+def _with_side(record: Record) -> Record:
+    """A scan's record that came from no table may also spell its side in any way."""
+    column = side_column({name: [value] for name, value in record.items()}, needed=True)
+    if column is None or record[column] is None:
+        return record
+    if side_of(record[column]) is None:
+        raise InputError(f"'{record[column]}' in '{column}' {NO_SIDE}", record["case"])
+    return record | {"side": side_of(record[column])}
 
 
 def _starts(rows: Sequence[Record], folder: Path) -> list[Path]:
@@ -104,7 +145,8 @@ def _completed(
         complete["case"] = str(complete["case"])
         if isinstance(frame := record.get("frame"), str) and frame.isdecimal():
             complete["frame"] = int(frame)
-        yield complete
+        with reporting(source, on_error):
+            yield _with_side(complete) if field == "scan" else complete
 
 
 def _is_path(value: object) -> bool:

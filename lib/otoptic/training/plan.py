@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from otoptic.cohort.loading import Cohort, CohortOptions, load_cohort
 from otoptic.cohort.splits import Fold, SplitOptions, Splits, make_splits
 from otoptic.errors import Source, UsageError
 from otoptic.files import content_hash
-from otoptic.records import Record, to_json
+from otoptic.records import to_json
+from otoptic.tables.inputs import Inputs
 from otoptic.training.card import Card
 from otoptic.training.preprocess import resolve_input
 from otoptic.training.recipe import DataSpec, Recipe
@@ -20,7 +21,13 @@ from otoptic.training.recipe import DataSpec, Recipe
 
 @dataclass(frozen=True)
 class Plan:
-    """A recipe, its input settled from the data, with the data and its splits."""
+    """A recipe, its input settled from the data, with the data and its splits.
+
+    `make_plan` makes one from its parameters, and `train` carries it out.
+
+    Example:
+        print(plan.cohort.classes, len(plan.splits.folds))
+    """
 
     recipe: Recipe
     cohort: Cohort
@@ -67,18 +74,36 @@ class Plan:
 
 def make_plan(
     recipe: Recipe,
-    inputs: Sequence[Source | Record],
+    inputs: Inputs,
     cohort: CohortOptions | None = None,
     splits: SplitOptions | None = None,
     seed: int = 0,
     weights: Source | None = None,
 ) -> Plan:
-    """Read and check the data, and split it. Options left out are the recipe's."""
-    data = recipe.data
+    """Read and check the data, and split it. Options left out are the recipe's.
+
+    Args:
+        recipe: From `load_recipe`.
+        inputs: A table, a folder, records, or a pandas or polars frame; or any iterable of them.
+        cohort: Which records to keep, and how to label them.
+        splits: How to split them.
+        seed: Of everything random, the splits included unless they have their own.
+        weights: A file of the backbone's pretrained weights, for use offline.
+
+    Example:
+        plan = make_plan(load_recipe("quick"), "labels.csv", splits=SplitOptions(folds=3))
+    """
+    data, cohort, splits = recipe.data, cohort or CohortOptions(), splits or SplitOptions()
     if weights:
         Path(weights).stat()
-    loaded = load_cohort(inputs, cohort or CohortOptions(label=data.label, bands=data.bands))
-    splits = splits or SplitOptions(data.folds, data.validation_fraction, seed)
+    cohort = replace(cohort, label=cohort.label or data.label, bands=cohort.bands or data.bands)
+    if splits.folds is None and not splits.column:
+        splits = replace(splits, folds=data.folds)
+    if splits.validation_fraction is None:
+        splits = replace(splits, validation_fraction=data.validation_fraction)
+    if splits.seed is None:
+        splits = replace(splits, seed=seed)
+    loaded = load_cohort(inputs, cohort)
     settled = resolve_input(recipe.input, recipe.network, loaded.records)
     recipe = msgspec.structs.replace(recipe, input=settled)
     return Plan(

@@ -1,63 +1,85 @@
-"""Reading one rater's columns as (row, target) arrays of scores and calls."""
+"""Reading the truth's and each rater's columns as arrays. A value outside its scale is refused."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.arrays import Bools, Floats, Ints
-from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.columns import Columns, sample
+from otoptic.stats.options import Options
+from otoptic.stats.reading.columns import Columns, holds, is_number
 from otoptic.stats.reading.outputs import Output
-from otoptic.stats.reading.task import MISSING, class_codes, label_codes, list_codes, same_class
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
-from otoptic.tables.names import value_key
+from otoptic.tables.classes import GAP_CODES, find_class
+from otoptic.tables.predictions import is_predictions
 from otoptic.tables.vocabulary import yes_or_no
 
-GAP_CODES = (-1, -9, -99, -999, -9999, 9, 99, 999, 9999)
+MISSING = -1
+
+_FAR_FROM_A_PROBABILITY = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
+    """One rater's scores and calls, as (row, target) arrays."""
+
     scores: Floats
     calls: Bools | None
-    given: Bools
-    """The rows that hold a whole read."""
+    given: Bools  # the rows that hold a whole read
     yes_no: bool
 
 
-def of_targets(table: Table, columns: Columns, task: Task) -> list[str]:
+def _of_targets(table: Table, columns: Columns, task: Task) -> list[str]:
     """The column of each of the task's targets."""
-    found = {t: c for t in task.targets for name, c in columns.items() if same_class(name or "", t)}
-    if absent := [target for target in task.targets if target not in found]:
+    names = [find_class(target, list(filter(None, columns))) for target in task.targets]
+    if absent := [target for target, name in zip(task.targets, names, strict=True) if not name]:
         has = some(columns.values())
         raise InputError(f"there is no column for {some(absent)}, only {has}", table.source)
-    return list(found.values())
+    return [columns[name] for name in names]
+
+
+def _coded(table: Table, column: str, meanings: dict[str, int | None], expected: str) -> Ints:
+    cells = table.frame[column]
+    if meanings.get("-") is not None and list(meanings.values()).count(meanings["-"]) > 1:
+        table.refuse(column, cells == "-", "is not clear: write no as elsewhere, or leave it empty")
+    unknown = [cell for cell, meaning in meanings.items() if meaning is None]
+    table.refuse(column, cells.is_in(unknown), f"is not {expected}")
+    return cells.replace_strict(meanings, default=MISSING, return_dtype=pl.Int64).to_numpy()
+
+
+def _yes_no_codes(table: Table, column: str) -> Ints:
+    answers = {cell: yes_or_no(cell) for cell in table.counts(column)}
+    meanings = {cell: None if said is None else int(said) for cell, said in answers.items()}
+    return _coded(table, column, meanings, "yes or no")
 
 
 def outcome_codes(table: Table, columns: Columns, task: Task, lenient: bool = False) -> Ints:
-    """The outcomes that a column of classes, or a yes/no column per label, holds."""
+    """Each row's outcome (see `Task.outcomes`), from its class or its yes or no for each label.
+
+    If `lenient`, any unknown word is the negative class.
+    """
     if None not in columns:
-        return label_codes(table, of_targets(table, columns, task))
+        bits = np.column_stack([_yes_no_codes(table, c) for c in _of_targets(table, columns, task)])
+        return np.where((bits == MISSING).any(axis=1), MISSING, task.outcomes(bits == 1))
+    column, classes = columns[None], [*task.targets, *task.others]
     if task.kind == "multilabel":
-        return list_codes(table, columns[None], task)
-    return class_codes(table, columns[None], task, lenient)
-
-
-def _are_calls(table: Table, column: str, task: Task) -> bool:
-    """Whether a column holds words, or numbers that can only be classes."""
-    cells = sample(table, column)
-    if sum(map(bool, map(usual.NUMBER.fullmatch, cells))) * 2 <= len(cells):
-        return True
-    most = len(task.targets) if task.kind == "multiclass" else 2
-    if len(set(map(value_key, cells))) > most:
-        return False
-    keys = set(map(value_key, table.frame[column].drop_nulls().unique().head(4 * most)))
-    classes = set(map(value_key, (*task.targets, *task.others)))
-    binary = task.kind != "multiclass" and all(yes_or_no(key) is not None for key in keys)
-    return binary or (len(keys) <= most and keys <= classes)
+        raise InputError(
+            f"'{column}' is one column, but there are the labels {some(classes)}", table.source
+        )
+    found = {cell: find_class(cell, classes) for cell in table.counts(column)}
+    if task.kind == "multiclass":
+        codes = {name: position for position, name in enumerate(task.targets)}
+    else:
+        codes = dict.fromkeys(task.others, 0) | {task.targets[0]: 1}
+        answered = sum(yes_or_no(cell) is not None for cell in found)
+        if answered > sum(map(bool, found.values())):  # yes and no, for classes that are words
+            return _yes_no_codes(table, column)
+    otherwise = 0 if lenient and task.kind == "binary" else None
+    meanings = {cell: codes.get(name or "", otherwise) for cell, name in found.items()}
+    return _coded(table, column, meanings, f"one of {some(classes, 12)}")
 
 
 def _scores(table: Table, columns: Columns, task: Task, notes: Notes) -> Floats:
@@ -67,30 +89,43 @@ def _scores(table: Table, columns: Columns, task: Task, notes: Notes) -> Floats:
             f"{some(task.targets, 12)}; --positive CLASS sets one against the rest",
             table.source,
         )
-    if None in columns:
-        values = table.numbers(columns[None])
-        _refuse_gap_codes(table, columns[None], values)
-        return values[:, None]
     (name, column), *more = columns.items()
-    if not more and len(task.others) == 1 and same_class(name or "", task.others[0]):
+    if name is None:
+        return _on_its_scale(table, column)[:, None]
+    if (
+        not more
+        and len(task.others) == 1
+        and find_class(name, [*task.others, *task.targets]) == task.others[0]
+    ):
         notes.add(f"{table.source}: '{column}' scores the negative class, so it is turned round")
-        values = table.numbers(column)
+        values = _on_its_scale(table, column)
         return ((1 if np.nanmax(values) <= 1 else 100) - values)[:, None]
-    return np.column_stack([table.numbers(c) for c in of_targets(table, columns, task)])
+    return np.column_stack([_on_its_scale(table, c) for c in _of_targets(table, columns, task)])
 
 
-def _refuse_gap_codes(table: Table, column: str, values: Floats) -> None:
-    """Among probabilities, -1, 99 or -999 stands for a missing read."""
+def _on_its_scale(table: Table, column: str) -> Floats:
+    """A column's numbers, none of which may be a slip or a code for a gap, far from the rest."""
+    values = table.numbers(column)
     outside = (values < 0) | (values > 1)
-    if not outside.any() or values[outside.argmax()] not in GAP_CODES:
-        return
-    code = values[outside.argmax()]
-    if (values[outside] == code).all() and (values[~outside] % 1 > 0).sum() > outside.sum():
-        raise InputError(
-            f"row {table.rows[outside.argmax()]}, column '{column}': {code:g} among "
-            "probabilities; if the read is missing, leave the cell empty",
-            table.source,
+    if not outside.any():
+        return values
+    suspect = np.isin(values, GAP_CODES)
+    if (
+        holds(table, column) == "probabilities"
+        and (abs(values[outside & ~suspect]) > _FAR_FROM_A_PROBABILITY).all()
+    ):
+        suspect = outside
+    rest = values[~suspect & np.isfinite(values)]
+    if len(rest) > suspect.sum() > 0:
+        low, high = rest.min(), rest.max()
+        # A rating's 9 is nearer to its scale than the 99 of a percentage may be to the rest.
+        gap = (high - low) * np.where(values < 10, 1, 3)
+        far = (
+            (values >= high + gap) | (values <= low - gap) | (values < 0) & (low >= 0) & (high > 2)
         )
+        cause = f"is far outside the column's {low:g} to {high:g}; leave a missing read empty"
+        table.refuse(column, suspect & far & (high > low), cause)
+    return values
 
 
 def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls: Bools) -> None:
@@ -98,11 +133,9 @@ def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls
     if calls.all() or not calls.any():
         return
     half = 50 if scores.max() > 1 else 0.5
-    if (
-        half <= scores.min() <= scores.max() <= 2 * half
-        and scores[~calls].max() > scores[calls].min()
-    ):
-        score, call = some(output.scores.values()), some(output.calls.values())
+    in_upper_half = half <= scores.min() and scores.max() <= 2 * half
+    if in_upper_half and scores[~calls].max() > scores[calls].min():
+        score, call = output.scores[None], output.calls[None]
         raise InputError(
             f"'{score}' is never under {half:g}, so it seems to be the confidence in '{call}': "
             f"give the positive class's probability, or --score '{score}' if that is what it is",
@@ -110,9 +143,16 @@ def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls
         )
 
 
-def read_answers(table: Table, output: Output, task: Task, notes: Notes, ours: bool) -> Answers:
-    could_be_calls = not output.calls and (task.kind == "multilabel" or None in output.scores)
-    if could_be_calls and all(_are_calls(table, c, task) for c in output.scores.values()):
+def read_answers(
+    table: Table, output: Output, task: Task, options: Options, notes: Notes
+) -> Answers:
+    """A rater's reads. One who gave only calls has those as scores too."""
+    classes = [*task.targets, *task.others]
+    if len(task.others) > 1:  # one class against the rest: a rating may use the classes' numbers
+        classes = [name for name in classes if not is_number(name)]
+    could_be_calls = not output.calls and (None in output.scores or task.kind == "multilabel")
+    content = {holds(table, column, classes) for column in output.scores.values()}
+    if could_be_calls and content <= {"calls", "words"}:
         codes = outcome_codes(table, output.scores, task)
         calls = task.marks(codes)
         return Answers(calls.astype(np.float64), calls, codes != MISSING, yes_no=True)
@@ -120,13 +160,14 @@ def read_answers(table: Table, output: Output, task: Task, notes: Notes, ours: b
     given: Bools = np.asarray(np.isfinite(scores).all(axis=1))
     if not output.calls:
         return Answers(scores, None, given, yes_no=False)
-    codes = outcome_codes(table, output.calls, task, lenient=ours)
-    if (lacking := given & (codes == MISSING)).any():
-        where = (
-            f"row {table.rows[lacking.argmax()]} has a score but no {some(output.calls.values())}"
-        )
-        raise InputError(f"{where}; fill it in, or remove the column", table.source)
+    codes = outcome_codes(table, output.calls, task, lenient=is_predictions(table.frame.columns))
+    lacking = given & (codes == MISSING)
+    table.refuse(
+        next(iter(output.calls.values())),
+        lacking,
+        "stands beside a score; fill it in, or remove the column",
+    )
     calls = task.marks(codes)
-    if None in output.scores and not output.chosen:
+    if None in output.scores and not options.score:
         _refuse_top_class_scores(table, output, scores[given], calls[given])
     return Answers(scores, calls, given, yes_no=False)

@@ -13,6 +13,7 @@ from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import COVARIATE, one_spelling
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Study, Task
+from otoptic.tables.names import ID_PART
 
 FEW_CLUSTERS = 20
 
@@ -82,6 +83,9 @@ def _clusters(codes: Ints, column: str, options: Options, notes: Notes) -> Units
     units = Units((held.cumsum() - 1)[codes], int(held.sum()))
     if units.count == len(codes) and not options.cluster:
         return None
+    if units.count <= 2 and column != "group" and not options.cluster:
+        cause = f"'{column}' has only {units.count} values, so it may not name patients"
+        raise InputError(f"{cause}; choose with --cluster or --no-cluster")
     if units.count < FEW_CLUSTERS:
         notes.add(f"'{column}' makes only {units.count} clusters, too few for reliable intervals")
     return units
@@ -130,9 +134,15 @@ def join(
         return facts[column].gather(_first_known(facts[column].is_not_null().to_numpy(), case))
 
     ids = per_case("case") if "case" in facts else None
-    clusters, column = None, next((s.layout.cluster for s, _ in parts if s.layout.cluster), None)
+    clusters, column = (
+        None,
+        next((s.keys["cluster"] for s, _ in parts if "cluster" in s.keys), None),
+    )
     if column and kept.any():
-        codes = codes_of(facts["cluster"].str.to_lowercase(), sort=bool(options.bootstrap))
+        codes = codes_of(
+            facts["cluster"].str.to_lowercase().str.replace_all(ID_PART, "$1$2 "),
+            sort=bool(options.bootstrap),
+        )
         clusters = _clusters(
             _agreed(codes, case, parts, f"'{column}'")[kept], column, options, notes
         )
@@ -148,6 +158,7 @@ def join(
         raters=(),
         ids=None if ids is None else ids.filter(kept),
         clusters=clusters,
+        without_truth=int((scored & ~kept).sum()),
         cluster_column=column if clusters else None,
         covariates={
             c: one_spelling(v) if v.dtype == pl.String else v for c, v in covariates.items()

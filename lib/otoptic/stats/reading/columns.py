@@ -1,67 +1,66 @@
-"""Questions to ask of a column: what it is called, and what it holds."""
+"""What a column of a score table is called, and what it holds."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection
+from typing import Literal
 
-import polars as pl
-
-from otoptic.errors import InputError, some
-from otoptic.stats.reading import vocabulary as usual
 from otoptic.tables import Table
-from otoptic.tables.names import name_key, value_key
+from otoptic.tables.classes import strays
+from otoptic.tables.names import value_key
 from otoptic.tables.vocabulary import yes_or_no
 
-SAMPLE_CELLS = 500
 Columns = dict[str | None, str]
 """The column of each class or label, or under None the one column that speaks for all."""
 
+SCORE = (
+    *("score", "scores", "p", "prob", "proba", "probability", "y_score", "y_prob", "y_proba"),
+    *("rating", "confidence", "logit", "risk"),
+)
+CALL = (
+    *("prediction", "predicted", "pred", "y_pred", "predicted_label", "predicted_class", "call"),
+    *("decision", "answer", "response"),
+)
+READER = ("reader", "rater", "grader", "observer", "radiologist", "clinician")
+MODEL = ("model", "model_name", "algorithm", "classifier", "network", "method")
+MODALITY = ("modality", "modality_id", "treatment")
+REPEAT = ("repeat", "session", "round", "read", "reading", "attempt")
 
-def is_named(column: str, names: Collection[str]) -> bool:
-    return name_key(column) in map(name_key, names)
+READER_WORD = re.compile(
+    r"reader|rater|grader|observer|ologist|clinician|doctor|physician|expert|human|resident"
+    r"|specialist|surgeon|^rad[\W_]*\d+$|^dr[\W_]",
+    re.IGNORECASE,
+)
+MODEL_WORD = re.compile(
+    r"model|cnn|algorithm|ensemble|^baseline$|^(cad|ai|vit|network)(?![a-z])|^pred|vgg|convnext"
+    r"|(res|dense|mobile|efficient)net|xception|inception",
+    re.IGNORECASE,
+)
 
+_DATE = r"\d\d?\.\d\d?\.\d+$"
+_NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
+_PROBABILITY = re.compile(r"0?[.,]\d+|[01]|[\d.,]+ ?%|[\d.,]+e-\d+")
 
-def sample(table: Table, column: str) -> list[str]:
-    return table.frame[column].drop_nulls().head(SAMPLE_CELLS).to_list()
-
-
-def holds_answers(table: Table, column: str, classes: Collection[str]) -> bool:
-    """Mostly numbers, yes/no or class names. A stray word is refused later, not skipped here."""
-    known, cells = set(map(value_key, classes)), sample(table, column)
-    answers = {
-        cell
-        for cell in set(cells)
-        if usual.NUMBER.fullmatch(cell) or yes_or_no(cell) is not None or value_key(cell) in known
-    }
-    return sum(cell in answers for cell in cells) * 2 > len(cells)
-
-
-def class_scores(columns: Sequence[str]) -> dict[str, str]:
-    """The columns named like `p_<class>`, by their class."""
-    return {found[1]: name for name in columns if (found := usual.CLASS_SCORE.fullmatch(name))}
-
-
-def given(table: Table, name: str | None) -> str | None:
-    return table.find(name) if name else None
-
-
-def filled(table: Table, names: Sequence[str]) -> list[str]:
-    frame = table.frame
-    return [c for c in frame.columns if is_named(c, names) and frame[c].null_count() < frame.height]
+Content = Literal["calls", "whole numbers", "probabilities", "numbers", "words"]
 
 
-def only_choice(choices: Sequence[str], what: str) -> str | None:
-    if len(choices) > 1:
-        raise InputError(f"the {what} could be any of {some(choices)}; choose with --{what}")
-    return choices[0] if choices else None
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
-def holds_names(table: Table, column: str) -> bool:
-    """Words or whole numbers, as opposed to a column of scores that is called `model`."""
-    whole = all(cell.isdigit() for cell in sample(table, column))
-    return whole or not holds_answers(table, column, ())
-
-
-def varies_within_case(table: Table, column: str, case: str | None) -> bool:
-    if case is None:
-        return False
-    pairs = table.frame.select(pl.struct(case, column).n_unique()).item()
-    return bool(pairs > table.frame[case].n_unique())
+def holds(table: Table, column: str, classes: Collection[str] = ()) -> Content:
+    """What most of a column's first cells are. A stray one is refused when the column is read."""
+    cells = [value_key(cell) for cell in table.samples.get(column, ())]
+    known = set(map(value_key, classes))
+    calls = {cell for cell in set(cells) if cell in known or yes_or_no(cell) is not None}
+    numbers = list(filter(is_number, cells))
+    if 2 * len(numbers) <= len(cells):
+        return "calls" if 2 * sum(cell in calls for cell in cells) > len(cells) else "words"
+    if not all(cell.lstrip("-").isdigit() for cell in numbers):
+        outside = [cell for cell in numbers if not _PROBABILITY.fullmatch(cell)]
+        return "probabilities" if 10 * len(outside) <= len(numbers) else "numbers"
+    if 2 * sum(cell in calls for cell in cells) > len(cells):
+        counts = table.counts(column)  # 0 and 1 may be only the start of a scale
+        others = [cell for cell in counts if value_key(cell) not in calls | {"0", "1"}]
+        if len(others) <= 3 and set(others) <= set(strays(counts)):
+            return "calls"
+    return "whole numbers"

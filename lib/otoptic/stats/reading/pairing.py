@@ -6,20 +6,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError, some
+from otoptic.errors import InputError, reporting, some
 from otoptic.stats.arrays import Ints
-from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.columns import is_named
+from otoptic.stats.options import Options
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
+from otoptic.tables.joining import check_identity, respellings
 from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION, set_of
 
 Part = tuple[Sheet, Ints]
 """A sheet, and the rows of it that are in one set."""
-
-_EXTENSION = (
-    r"\.(jpe?g|png|tiff?|bmp|webp|mp4|mov|avi|mkv|npy|nii(\.gz)?|nrrd|zip|dcm)(?<side>:\w+)?$"
-)
 
 
 def _with(sheet: Sheet, **facts: pl.Series | pl.Expr) -> Sheet:
@@ -36,9 +33,8 @@ def _set_apart(sheet: Sheet) -> Sheet:
 
 def _refuse_unnamed_ids(sheet: Sheet, other: Sheet) -> None:
     """A column with the same distinct values in another order is an id, whatever it is called."""
-    for column in sheet.table.frame.columns:
-        if column not in other.table.frame or is_named(column, usual.SCORE):
-            continue
+    scores = {column for output in sheet.outputs for column in output.scores.values()}
+    for column in sorted((sheet.table.samples.keys() & other.table.samples) - scores):
         ours, theirs = sheet.table.frame[column], other.table.frame[column]
         if not ours.equals(theirs) and ours.is_unique().all() and ours.sort().equals(theirs.sort()):
             raise InputError(
@@ -68,67 +64,49 @@ def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     return _with(sheet, case=_set_apart(sheet).facts["case"])
 
 
-def _loose(ids: pl.Series) -> pl.DataFrame:
-    """Each id's stem, which has no extension, and its bare form, with no folder or leading 0."""
-    path = ids.str.replace_all("\\", "/", literal=True).str.to_lowercase()
-    stem = path.str.replace(_EXTENSION, "${side}")
-    bare = stem.str.replace(r".*/", "").str.replace(r"^0+(\d+)$", "$1")
-    return pl.DataFrame({"id": ids, "stem": stem, "bare": bare})
-
-
-def _loose_matches(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
-    """Pairs of ids that are each other's only match, by their stems or else their bare forms."""
-    a, b, found = pl.col("stem"), pl.col("stem_right"), []
-    for form in ("stem", "bare"):
-        left, right = (each.filter(pl.col(form).is_unique()) for each in (ours, theirs))
-        pairs = left.join(right, on=form, maintain_order="left", coalesce=False)
-        found.append(pairs.filter(a.str.ends_with(b) | b.str.ends_with(a)))
-        ours = ours.join(found[-1], on="id", how="anti", maintain_order="left")
-        theirs = theirs.join(found[-1], left_on="id", right_on="id_right", how="anti")
-    return pl.concat(found)
-
-
-def _respelled(sheet: Sheet, known: pl.Series, notes: Notes) -> Sheet:
+def _respelled(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     """Match `007` with `7`, and `a/p1` with `p1.jpg`, when neither has an exact match."""
     cases = sheet.facts["case"]
+    if any(cases.equals(other.facts["case"]) for other in others):
+        return sheet
+    known = pl.concat([other.facts["case"] for other in others])
     strangers = cases.filter(~cases.is_in(known.implode())).unique(maintain_order=True)
-    if strangers.is_empty():
+    spare = known.filter(~known.is_in(cases.implode())).unique(maintain_order=True)
+    with reporting(sheet.table.source):
+        found = respellings(strangers.to_list(), spare.to_list())
+    if not found:
         return sheet
-    spare = known.filter(~known.is_in(cases.implode())).unique()
-    found = _loose_matches(_loose(strangers), _loose(spare))
-    if found.is_empty():
-        return sheet
+    ours, theirs = next(iter(found.items()))
     notes.add(
         f"{sheet.table.source}: {len(found):,} cases were matched though spelled differently, "
-        f"such as '{found['id'][0]}' with '{found['id_right'][0]}'"
+        f"such as '{ours}' with '{theirs}'"
     )
-    return _with(sheet, case=cases.replace(found["id"], found["id_right"]))
+    return _with(sheet, case=cases.replace(found))
 
 
-def identify(sheets: Sequence[Sheet], unpaired: bool, notes: Notes) -> list[Sheet]:
+def identify(sheets: Sequence[Sheet], options: Options, notes: Notes) -> list[Sheet]:
     """Give every sheet a `case` that means the same in all of them."""
     if len(sheets) == 1:
         return list(sheets)
-    if unpaired:
+    if options.unpaired:
         return [_set_apart(sheet) for sheet in sheets]
     done: dict[Sheet, Sheet] = {}
     # The runs' spelling of a case prevails, so that a graders' table is matched once, against all.
     for sheet in sorted(sheets, key=lambda s: ("case" not in s.facts, "set" not in s.facts)):
+        others = list(done.values())
         if "case" not in sheet.facts:
-            done[sheet] = _by_row(sheet, list(done.values()), notes)
-        elif done:
-            known = [each.facts["case"] for each in done.values()]
-            # The sum of the hashes is the same for the same ids in any order.
-            same = sheet.facts["case"].hash().sum() in [each.hash().sum() for each in known]
-            done[sheet] = sheet if same else _respelled(sheet, pl.concat(known), notes)
+            done[sheet] = _by_row(sheet, others, notes)
         else:
-            done[sheet] = sheet
+            done[sheet] = _respelled(sheet, others, notes) if others else sheet
+        for other in others:
+            ours, theirs = ((each.table, each.facts["case"]) for each in (done[sheet], other))
+            check_identity(ours, theirs, files=not options.case)
     return [done[sheet] for sheet in sheets]
 
 
 def is_held_back(name: str | None) -> bool:
-    """Whether a set is one that models were fitted or tuned on."""
-    return value_key(name) in (*usual.TRAINING_SETS, *usual.VALIDATION_SETS)
+    """Whether a set is one that models were fitted or tuned on, or that was excluded."""
+    return set_of(name) in (TRAIN, VALIDATION, EXCLUDED)
 
 
 def _place(sheet: Sheet, sets: dict[str | None, list[Part]], notes: Notes) -> None:

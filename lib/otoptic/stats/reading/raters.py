@@ -7,21 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError, some
+from otoptic.errors import InputError
 from otoptic.files import natural_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
-from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.answers import Answers
 from otoptic.stats.reading.cohort import codes_of
-from otoptic.stats.reading.columns import is_named
+from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD
 from otoptic.stats.reading.outputs import Output
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
 from otoptic.stats.selection import matches
 from otoptic.stats.study import Rater, Reads, Role, Study
-from otoptic.tables.names import value_key
+from otoptic.tables.names import all_named, value_key
+from otoptic.tables.predictions import is_predictions
 
 MAX_RATERS = 1_000
 MAX_CELLS = 50_000_000  # curves x classes x cases, which sets the memory needed
@@ -57,35 +56,33 @@ def _numbered(sheet: Sheet, fact: str, numbers: dict[str, int]) -> Ints:
 
 
 def _role(sheet: Sheet, name: str, calls_only: bool, options: Options) -> Role:
-    table, column = sheet.source.name, sheet.layout.reader
+    names, column = (name, sheet.source.name), sheet.keys.get("reader")
     if options.readers:
-        human = any(matches(each, pattern) for each in (name, table) for pattern in options.readers)
-    elif usual.MODEL_WORD.search(name) or sheet.layout.ours:
+        human = any(matches(each, glob) for each in names for glob in options.readers)
+    elif MODEL_WORD.search(name) or is_predictions(sheet.table.frame.columns):
         human = False
     elif column:
-        human = not is_named(column, usual.MODEL)
+        human = not all_named([column], MODEL)
     else:
-        human = calls_only or any(usual.READER_WORD.search(each) for each in (name, table))
+        human = calls_only or any(map(READER_WORD.search, names))
     return "reader" if human else "model"
 
 
 def _who(sheet: Sheet, output: Output, keys: dict[str, str], yes_no: bool, options: Options) -> Who:
-    source, alone = sheet.source, len(sheet.answers) == 1
-    column = None if alone and (keys or source.named) else output.name
-    keys = {k: f"{getattr(sheet.layout, k)} {v}" if v.isdigit() else v for k, v in keys.items()}
-    reader, modality = keys.get("reader"), keys.get("modality")
-    if reader is None and modality and alone:
-        reader, modality = modality, None
-    elif reader is None:
-        reader = column or source.name
-    else:
+    """Who gave one column's answers, in the rows that have these values of reader and modality."""
+    alone = len(sheet.outputs) == 1
+    column = None if alone and (keys or sheet.source.named) else output.name
+    named = {
+        key: f"{sheet.keys[key]} {cell}" if cell.isdigit() else cell for key, cell in keys.items()
+    }
+    reader, modality = named.get("reader"), named.get("modality")
+    if reader:
         modality = " / ".join(filter(None, (modality, column))) or None
-    return Who(
-        source.name,
-        reader,
-        modality,
-        _role(sheet, reader, yes_no and bool(output.name) and not keys, options),
-    )
+    elif modality and alone:
+        reader, modality = modality, None
+    reader = reader or column or sheet.source.name
+    calls_only = yes_no and bool(output.name) and not keys
+    return Who(sheet.source.name, reader, modality, _role(sheet, reader, calls_only, options))
 
 
 def _groups(sheet: Sheet, rows: Ints) -> Iterator[tuple[dict[str, str], Ints]]:
@@ -103,46 +100,52 @@ def _groups(sheet: Sheet, rows: Ints) -> Iterator[tuple[dict[str, str], Ints]]:
 
 @dataclass(frozen=True, eq=False)
 class _Piece:
-    """One rater's rows of one table, in the order in which they were read."""
+    """One rater's reads in one table, in the order in which they were made."""
 
-    sheet: Sheet
-    answers: Answers
-    rows: Ints
-    cases: Ints
+    reads: Reads
+    yes_no: bool
+    source: str
 
 
 def _pieces(
-    parts: Sequence[Part], cases: Sequence[Ints], options: Options
+    parts: Sequence[Part], cases: Sequence[Ints], folds: dict[str, int], options: Options
 ) -> dict[Who, list[_Piece]]:
     found = defaultdict(list)
     for (sheet, rows), case in zip(parts, cases, strict=True):
         if "repeat" in sheet.facts:
-            order = np.argsort(
-                _numbered(sheet, "repeat", numbering([sheet], "repeat"))[rows], kind="stable"
-            )
+            repeats = _numbered(sheet, "repeat", numbering([sheet], "repeat"))
+            order = np.argsort(repeats[rows], kind="stable")
             rows, case = rows[order], case[order]
+        fold = _numbered(sheet, "fold", folds)
+        declined = sheet.facts["declined"].to_numpy() if "declined" in sheet.facts else None
         for keys, at in _groups(sheet, rows):
-            for output, answers in zip(sheet.layout.outputs, sheet.answers, strict=True):
+            for output, answers in zip(sheet.outputs, sheet.answers, strict=True):
                 read = at[answers.given[rows[at]] & (case[at] >= 0)]
                 if len(read):
+                    each_row = Reads(fold, answers.scores, answers.calls, fold, declined)
+                    reads = replace(each_row.take(rows[read]), cases=case[read])
                     who = _who(sheet, output, keys, answers.yes_no, options)
-                    found[who].append(_Piece(sheet, answers, rows[read], case[read]))
+                    found[who].append(_Piece(reads, answers.yes_no, sheet.table.source))
     return found
 
 
 def _reads(pieces: Sequence[_Piece], folds: dict[str, int]) -> Reads:
     """All the reads, by case and fold, and within those in the order of reading."""
-    calls = [p.answers.calls[p.rows] for p in pieces if p.answers.calls is not None]
-    reads = Reads(
-        np.concatenate([p.cases for p in pieces]),
-        np.concatenate([p.answers.scores[p.rows] for p in pieces]),
-        np.concatenate(calls) if len(calls) == len(pieces) else None,
-        np.concatenate([_numbered(p.sheet, "fold", folds)[p.rows] for p in pieces]),
-    )
-    assert reads.folds is not None
+    arrays = {name: [vars(piece.reads)[name] for piece in pieces] for name in vars(pieces[0].reads)}
+    if any(each is not None for each in arrays["declined"]):
+        arrays["declined"] = [
+            np.zeros(len(p.reads.cases), bool) if p.reads.declined is None else p.reads.declined
+            for p in pieces
+        ]
+    joined = {
+        name: np.concatenate(each)
+        for name, each in arrays.items()
+        if all(a is not None for a in each)
+    }
+    reads = Reads(**joined)
     if (np.diff(reads.cases) > 0).all():
         return reads
-    return reads.take(np.argsort(reads.cases * (len(folds) + 1) + reads.folds, kind="stable"))
+    return reads.take(np.argsort(reads.cases * (len(folds) + 1) + joined["folds"], kind="stable"))
 
 
 def _rater(
@@ -160,7 +163,7 @@ def _rater(
             raise InputError(
                 f"case '{case}' has two different scores of {who.name}. Say what tells its rows "
                 "apart with --case, --reader or --set-column, or use --cluster for a patient's id",
-                pieces[0].sheet.table.source,
+                pieces[0].source,
             )
         notes.add(
             study.where(f"{who.table}: cases that are read again count once, by their first read")
@@ -175,7 +178,7 @@ def _rater(
         table=who.table,
         reader=who.reader,
         modality=who.modality,
-        yes_no=all(piece.answers.yes_no for piece in pieces),
+        yes_no=all(piece.yes_no for piece in pieces),
         by_fold=reads if folded else None,
         repeats=repeats,
     )
@@ -184,15 +187,9 @@ def _rater(
 def _missing_reads(sheet: Sheet, rows: Ints) -> int:
     """A column of second reads, which has the name of the first, may well be mostly empty."""
     read = defaultdict(list)
-    for output, answers in zip(sheet.layout.outputs, sheet.answers, strict=True):
+    for output, answers in zip(sheet.outputs, sheet.answers, strict=True):
         read[output.name].append(answers.given[rows])
     return sum(int((~np.any(each, axis=0)).sum()) for each in read.values())
-
-
-def _only_by_its_answers(who: Who, pieces: Sequence[_Piece], options: Options) -> bool:
-    """Whether nothing but its yes and no makes a column a reader: it may be `smoker`."""
-    named = any(usual.READER_WORD.search(name) for name in (who.reader, who.table))
-    return who.role == "reader" and not (named or options.readers or pieces[0].sheet.layout.reader)
 
 
 def gather_raters(
@@ -203,7 +200,7 @@ def gather_raters(
     options: Options,
     notes: Notes,
 ) -> Study:
-    found = _pieces(parts, cases, options)
+    found = _pieces(parts, cases, folds, options)
     for (sheet, rows), case in zip(parts, cases, strict=True):
         if empty := _missing_reads(sheet, rows[case >= 0]):
             notes.add(study.where(f"{sheet.table.source}: {empty:,} reads are missing"))
@@ -211,11 +208,6 @@ def gather_raters(
         raise InputError(
             f"{len(found):,} curves of {study.truth.size:,} scores are over the limit of "
             f"{MAX_RATERS:,} curves and {MAX_CELLS:,} scores in all; choose some with --score"
-        )
-    if unnamed := [who.reader for who in found if _only_by_its_answers(who, found[who], options)]:
-        notes.add(
-            f"taken as readers, since they give no scores: {some(dict.fromkeys(unnamed))} "
-            "(--readers or --score chooses)"
         )
     names, columns = Counter(who.name for who in found), Counter(who.table for who in found)
     raters = []

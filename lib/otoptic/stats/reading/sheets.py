@@ -1,5 +1,6 @@
 """Tables with their meaning settled: facts about each row's case, and each rater's answers."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,19 +9,17 @@ import polars as pl
 
 from otoptic.errors import InputError, OnError, UsageError, reporting, some
 from otoptic.stats.options import Options
-from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.answers import Answers, outcome_codes, read_answers
-from otoptic.stats.reading.case_ids import with_joint_case
-from otoptic.stats.reading.columns import Columns
-from otoptic.stats.reading.layout import Layout, find_layout
-from otoptic.stats.reading.predict_records import as_predictions
+from otoptic.stats.reading.answers import MISSING, Answers, outcome_codes, read_answers
+from otoptic.stats.reading.columns import CALL, SCORE, Columns
+from otoptic.stats.reading.keys import find_keys, with_cases
+from otoptic.stats.reading.outputs import Output, find_outputs
 from otoptic.stats.reading.sources import TableSource
-from otoptic.stats.reading.task import MISSING, class_task, label_task, pooled_classes
-from otoptic.stats.reading.truth import find_truth, spellings, truth_options
+from otoptic.stats.reading.task import class_task, find_classes, find_truth, label_task
 from otoptic.stats.results import Notes
-from otoptic.stats.study import MACRO, Task
-from otoptic.tables import Table
+from otoptic.stats.study import Task
+from otoptic.tables import Table, predictions
 from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import CASE_COLUMNS, DEMOGRAPHICS, LABEL_COLUMNS
 
 COVARIATE = "by "
 MAX_SPELLINGS = 10_000
@@ -30,11 +29,10 @@ MAX_SPELLINGS = 10_000
 class Sheet:
     source: TableSource
     table: Table
-    layout: Layout
-    facts: pl.DataFrame
-    """Whichever it has of case, truth, set, fold, cluster, reader, modality, repeat, `by ...`."""
-    answers: list[Answers]
-    """One for each of the layout's outputs."""
+    keys: dict[str, str]  # the column of case, set, fold, cluster, reader, modality and repeat
+    outputs: list[Output]
+    answers: list[Answers]  # one for each output
+    facts: pl.DataFrame  # each row's keys, its truth, and `by ...` for each covariate
 
 
 def one_spelling(cells: pl.Series) -> pl.Series:
@@ -43,157 +41,175 @@ def one_spelling(cells: pl.Series) -> pl.Series:
     if len(counts) > MAX_SPELLINGS:
         return cells
     found = counts.sort("count", "cell", descending=True)["cell"]
-    first = {value_key(cell): cell for cell in found.reverse()}
-    if len(first) == len(found):
-        return cells
-    return cells.replace({cell: first[value_key(cell)] for cell in found})
+    commonest = {value_key(cell): cell for cell in found.reverse()}
+    return cells.replace({cell: commonest[value_key(cell)] for cell in found})
 
 
-def _covariates(table: Table, task: Task, options: Options) -> dict[str, pl.Series]:
-    """The subgroup columns and, for the correlations of a multi-label task, sex and age."""
-    found = {}
-    extra = usual.DEMOGRAPHICS if task.kind == "multilabel" and not options.by else ()
-    for name in (*options.bands, *extra):
-        if column := table.find(name):
-            numeric = options.bands.get(name) or (name in extra and _is_numeric(table, column))
-            cells = (
-                pl.Series(table.numbers(column)).fill_nan(None) if numeric else table.frame[column]
-            )
-            found[COVARIATE + name] = cells
-    return found
-
-
-def _is_numeric(table: Table, column: str) -> bool:
-    cells = table.frame[column]
-    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-
-
-def _facts(source: TableSource, table: Table, layout: Layout) -> dict[str, pl.Series]:
-    names = ("case", "set", "fold", "cluster", "reader", "modality", "repeat")
-    columns = {name: column for name in names if (column := getattr(layout, name))}
-    facts = {name: table.frame[column] for name, column in columns.items()}
-    for name in facts.keys() & {"case", "cluster"}:
-        facts[name] = facts[name].str.replace_all("\u00a0", " ", literal=True)
+def _facts(
+    source: TableSource, table: Table, keys: dict[str, str], options: Options
+) -> dict[str, pl.Series]:
+    facts = {key: table.frame[column] for key, column in keys.items()}
     if source.set:
         facts["set"] = pl.repeat(source.set, len(table.rows), eager=True)
-    for name in facts.keys() & {"case", "set", "reader", "modality"}:
-        if facts[name].has_nulls():
-            row = table.rows[facts[name].is_null().arg_true()[0]]
-            raise InputError(f"row {row} has no '{columns[name]}'", table.source)
-    return facts | {
-        name: one_spelling(facts[name]) for name in facts.keys() & {"reader", "modality"}
-    }
+    for key in facts.keys() & {"case", "set", "reader", "modality"}:
+        if facts[key].has_nulls():
+            table.refuse(keys[key], facts[key].is_null(), f"names no {key}")
+    for key in facts.keys() & {"reader", "modality"}:
+        facts[key] = one_spelling(facts[key])
+    if "case" in facts:
+        facts["case"] = facts["case"].str.replace_all("\u00a0", " ", literal=True)
+    for name, usual in DEMOGRAPHICS.items():
+        if column := next(iter(table.named(usual)), None):
+            numbers = table.frame[column].cast(pl.Float64, strict=False)
+            is_age = name == "age" and numbers.count() == table.frame[column].count()
+            facts[COVARIATE + name] = numbers if is_age else table.frame[column]
+    for name, edges in options.bands.items():
+        if column := table.find(name):
+            cells = (
+                pl.Series(table.numbers(column)).fill_nan(None) if edges else table.frame[column]
+            )
+            facts[COVARIATE + name] = cells
+    if predictions.is_predictions(table.frame.columns) and predictions.UNFAMILIAR in table.frame:
+        facts["declined"] = (
+            table.frame[predictions.UNFAMILIAR].str.to_lowercase().eq_missing("true")
+        )
+    return facts
+
+
+def _read(
+    sources: Sequence[TableSource], options: Options, notes: Notes, on_error: OnError
+) -> dict[TableSource, Table]:
+    """Read what can be read. If nothing can, the last failure is raised."""
+    given = [options.truth, *options.score]
+    needs = [[name] for name in given if name] + [(*LABEL_COLUMNS, *SCORE, *CALL), CASE_COLUMNS]
+    tables, errors = {}, list[InputError]()
+    for source in sources:
+        with reporting(source.name, errors.append):
+            tables[source] = predictions.for_statistics(source.read(needs))
+    for error in errors if tables else errors[:-1]:
+        on_error(error)
+        notes.texts[f"left out, as it could not be read: {error}"] = None
+    if not tables:
+        raise errors[-1]
+    return tables
+
+
+def _among(tables: Sequence[Table]) -> str:
+    return some(dict.fromkeys(name for table in tables for name in table.frame.columns), 20)
+
+
+def _require_columns(tables: Sequence[Table], options: Options) -> None:
+    flags = ("truth", "case", "cluster", "reader", "modality", "set_column")
+    given = [(flag, getattr(options, flag)) for flag in flags if getattr(options, flag)]
+    given += [("score", name) for name in options.score] + [("by", name) for name in options.bands]
+    for flag, name in given:
+        parts = name.split(",") if flag in ("truth", "case") else [name]
+        for table in tables:
+            if table.find(name) or all(
+                table.find(part, predictions.TRUTH + part) for part in parts
+            ):
+                break
+        else:
+            cause = f"--{flag.replace('_', '-')} {name!r} is no column"
+            raise UsageError(f"{cause}; the columns are {_among(tables)}")
+
+
+def _settled(
+    tables: Sequence[Table], found: Sequence[tuple[list[Output], list[str]]], options: Options
+) -> list[list[Output]]:
+    """Each table's raters. A column that could also be a covariate counts only if it is the
+    table's one answer and no table has an evident one."""
+    evident = [c for outputs, _ in found for each in outputs for c in each.scores.values()]
+    settled = []
+    for table, (outputs, unclear) in zip(tables, found, strict=True):
+        if len(unclear) == 1 and not evident:
+            outputs = [Output(unclear[0], {None: unclear[0]})]
+        elif unclear and not options.score:
+            example = " ".join(f"--score {shlex.quote(name)}" for name in evident or unclear)
+            raise InputError(
+                f"cannot tell whether these are scores or facts about the cases: {some(unclear)}. "
+                f"Name every column of scores, as in {example}, or the readers with --readers",
+                table.source,
+            )
+        settled.append(outputs)
+    if not any(settled):
+        raise InputError(f"no column holds scores; choose with --score among {_among(tables)}")
+    return settled
+
+
+def read_sheets(
+    sources: Sequence[TableSource],
+    options: Options,
+    notes: Notes,
+    on_error: OnError,
+    task: Task | None = None,
+) -> tuple[Task, list[Sheet]]:
+    """Interpret the tables together, for a task that is found unless it is given."""
+    read = _read(sources, options, notes, on_error)
+    tables = list(read.values())
+    _require_columns(tables, options)
+    truths = []
+    for table in tables:
+        with reporting(table.source):
+            truths.append(find_truth(table, options))
+    if not any(truths):
+        raise InputError(f"no column holds the truth; choose with --truth among {_among(tables)}")
+    labels = next(
+        (list(filter(None, truth)) for truth in truths if truth and None not in truth), []
+    )
+    scored = [
+        c.removeprefix(predictions.SCORE)
+        for table in tables
+        for c in table.samples
+        if c.startswith(predictions.SCORE)
+    ]
+    classes = labels or find_classes(tables, truths, [*options.order, *scored])
+
+    among_runs = any(
+        predictions.is_predictions(t.frame.columns) and "group" in t.samples for t in tables
+    )
+    cased = with_cases(tables, options)
+    tables, keys, found = [table for table, _ in cased], [], []
+    for source, (table, case), truth in zip(read, cased, truths, strict=True):
+        with reporting(table.source):
+            if both := [c for c in map(table.find, options.score) if c in truth.values()]:
+                raise UsageError(f"'{both[0]}' cannot be both the truth and a score; rename one")
+            keys.append(find_keys(table, case, list(truth.values()), options, among_runs))
+            parts = [*options.bands, *(case or "").split(",")]
+            taken = {*keys[-1].values(), *truth.values(), *map(table.find, filter(None, parts))}
+            free = [column for column in table.samples if column not in taken]
+            found.append(
+                find_outputs(table, source.name, free, classes, bool(labels), options, notes)
+            )
+    outputs = _settled(tables, found, options)
+    every = [output for own in outputs for output in own]
+    task = task or (label_task(labels) if labels else class_task(classes, every, options, notes))
+    settled = zip(read, tables, keys, truths, outputs, strict=True)
+    return task, [_sheet(*each, task, options, notes) for each in settled]
 
 
 def _sheet(
     source: TableSource,
     table: Table,
+    keys: dict[str, str],
     truth: Columns,
-    layout: Layout,
+    outputs: list[Output],
     task: Task,
     options: Options,
     notes: Notes,
 ) -> Sheet:
-    answers = [read_answers(table, each, task, notes, layout.ours) for each in layout.outputs]
+    if outputs:  # a note below the table has neither a truth nor a score
+        columns = {*truth.values(), *(c for each in outputs for c in each.scores.values())}
+        filled = table.frame.select(
+            pl.any_horizontal(pl.col(c).is_not_null() for c in columns)
+        ).to_series()
+        if filled.any() and not filled.all():
+            table = table.filter(filled.to_numpy())
+    else:
+        notes.add(f"{table.source} has no scores; only its facts about the cases are used")
+    answers = [read_answers(table, each, task, options, notes) for each in outputs]
     codes = outcome_codes(table, truth, task) if truth else np.full(len(table.rows), MISSING)
-    # Notes and totals below a table have neither a truth nor a score.
-    filled = np.any([codes != MISSING, *(each.given for each in answers)], axis=0)
-    if not filled.all() and filled.any() and answers:
-        return _sheet(source, table.filter(filled), truth, layout, task, options, notes)
-    facts = _facts(source, table, layout) | _covariates(table, task, options)
-    facts["truth"] = pl.Series(codes).replace(MISSING, None)
-    return Sheet(source, table, layout, pl.DataFrame(facts), answers)
-
-
-def _require_columns(tables: Sequence[Table], options: Options) -> None:
-    given = {
-        "--case": [options.case],
-        "--cluster": [options.cluster],
-        "--reader": [options.reader],
-        "--modality": [options.modality],
-        "--set-column": [options.set_column],
-        "--score": options.score,
-        "--by": options.bands,
+    facts = _facts(source, table, keys, options) | {
+        "truth": pl.Series(codes).replace(MISSING, None)
     }
-    absent = [
-        f"{flag} {name!r}"
-        for flag, names in given.items()
-        for name in names
-        if name and not any(table.find(name) for table in tables)
-    ]
-    if options.truth and not any(truth_options(table, options.truth) for table in tables):
-        absent.append(f"--truth {options.truth!r}")
-    if absent:
-        raise UsageError(
-            f"{absent[0]} is no column; the columns are {_columns(tables)}", _only(tables)
-        )
-
-
-def _columns(tables: Sequence[Table]) -> str:
-    return some(dict.fromkeys(name for table in tables for name in table.frame.columns), 20)
-
-
-def _only(tables: Sequence[Table]) -> str | None:
-    return tables[0].source if len(tables) == 1 else None
-
-
-def read_tables(
-    sources: Sequence[TableSource], notes: Notes, on_error: OnError
-) -> list[tuple[TableSource, Table]]:
-    """Read what can be read. If nothing can, the last failure is raised."""
-    found, errors = [], list[InputError]()
-    for source in sources:
-        with reporting(source.name, errors.append):
-            found.append((source, source.read()))
-    for error in errors if found else errors[:-1]:
-        on_error(error)
-        notes.texts[f"left out, as it could not be read: {error}"] = None
-    if not found:
-        raise errors[-1]
-    return found
-
-
-def _classes(tables: Sequence[Table], truths: Sequence[Columns]) -> tuple[list[str], bool]:
-    """The classes of all tables, or else their labels, and which of the two it is."""
-    if labels := next((list(filter(None, t)) for t in truths if t and None not in t), None):
-        return labels, True
-    per_table = []
-    for table, truth in zip(tables, truths, strict=True):
-        with reporting(table.source):
-            per_table += [spellings(table, truth[None])] if truth else []
-    if not any(per_table):
-        hint = f"fill one in, or choose with --truth among {_columns(tables)}"
-        raise InputError(f"no column holds the truth; {hint}", _only(tables))
-    return pooled_classes(per_table), False
-
-
-def read_sheets(
-    read: Sequence[tuple[TableSource, Table]], options: Options, notes: Notes, task: Task | None
-) -> tuple[Task, list[Sheet]]:
-    """Interpret the tables together, for a task that is found unless it is given."""
-    tables = [with_joint_case(as_predictions(table), options) for _, table in read]
-    _require_columns(tables, options)
-    truths, layouts = [], []
-    for table in tables:
-        with reporting(table.source):
-            truths.append(find_truth(table, options))
-    classes, labels = _classes(tables, truths)
-    for table, truth in zip(tables, truths, strict=True):
-        with reporting(table.source):
-            alone = len(tables) == 1
-            layout = find_layout(table, truth, classes, options, notes, labels=labels, alone=alone)
-            # Among several, a table may bring only the truth or the covariates.
-            if not (layout.outputs or alone):
-                notes.add(f"{table.source} has no scores; only its facts about the cases are used")
-            layouts.append(layout)
-    outputs = [output for layout in layouts for output in layout.outputs]
-    if not outputs:
-        hint = f"choose with --score among {_columns(tables)}"
-        raise InputError(f"no column holds scores; {hint}", _only(tables))
-    task = task or (label_task(classes) if labels else class_task(classes, outputs, options, notes))
-    if task.kind != "binary" and MACRO in task.targets:
-        raise InputError(f"rename the class '{MACRO}': that is what the classes' mean is called")
-    return task, [
-        _sheet(source, table, truth, layout, task, options, notes)
-        for (source, _), table, truth, layout in zip(read, tables, truths, layouts, strict=True)
-    ]
+    return Sheet(source, table, keys, outputs, answers, pl.DataFrame(facts))

@@ -7,22 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from otoptic.errors import InputError
 from otoptic.tables import Table, read_table
-
-PREDICTIONS, VALIDATION = "predictions.csv", "validation.csv"
+from otoptic.tables.predictions import PREDICTIONS
+from otoptic.tables.workbooks import Needs
 
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
-    content: Any
-    """A path, `-` for stdin, or columns in memory."""
+    content: Any  # anything that `read_table` takes, or a run's folder
     name: str
-    named: bool = False
-    """Whether the user gave the name. Tables given one name hold one model."""
+    named: bool = False  # by the user; tables given one name hold one model
     set: str | None = None
 
     @property
@@ -38,23 +33,17 @@ class TableSource:
             return path
         return path.parent if path.name == PREDICTIONS else None
 
-    def read(self) -> Table:
-        if self.path is None:
-            return read_table("-") if isinstance(self.content, str) else self._from_memory()
-        if not self.path.is_dir():
-            return read_table(self.content)
+    def read(self, needs: Needs) -> Table:
+        if self.path is None or not self.path.is_dir():
+            return read_table(self.content, needs=needs, name=self.name)
         if not (self.path / PREDICTIONS).exists():
             raise InputError(f"a folder must be a finished run, with a {PREDICTIONS}", self.path)
         return read_table(self.path / PREDICTIONS)
 
-    def _from_memory(self) -> Table:
-        frame = pl.DataFrame(self.content, strict=False).fill_nan(None).cast(pl.String)
-        return Table(self.name, frame, np.arange(frame.height) + 1)
-
 
 def _source(content: Any) -> TableSource:
     name = ""
-    if isinstance(content, tuple):
+    if isinstance(content, tuple) and isinstance(content[0], str):
         name, content = content
     elif isinstance(content, str) and "=" in content and not os.path.lexists(content):
         name, _, content = content.partition("=")
@@ -69,17 +58,23 @@ def _source(content: Any) -> TableSource:
 
 def sources(tables: Sequence[Any]) -> list[TableSource]:
     """Name each table after its file or run, adding folders or numbers to tell them apart."""
+    if (
+        len(tables) == 1
+        and isinstance(tables[0], list)
+        and not any(isinstance(t, dict) for t in tables[0])
+    ):
+        tables = tables[0]  # a list of tables, not of records
     found = [_source(table) for table in tables]
-    paths = {
-        each.name: {s.path for s in found if s.name == each.name and not s.named} for each in found
-    }
     seen: Counter[str] = Counter()
-    for position, each in enumerate(found):
-        if each.named:
-            continue
+    named = []
+    for each in found:
         name = each.name
-        if each.path and len(paths[name]) > 1:
-            name = (each.run or each.path.with_suffix("")).as_posix()
-        seen[name] += 1
-        found[position] = replace(each, name=f"{name} ({seen[name]})" if seen[name] > 1 else name)
-    return found
+        if not each.named:
+            namesakes = {other.path for other in found if other.name == name and not other.named}
+            if each.path and len(namesakes) > 1:
+                name = (each.run or each.path.with_suffix("")).as_posix()
+            seen[name] += 1
+            if seen[name] > 1:
+                name = f"{name} ({seen[name]})"
+        named.append(replace(each, name=name))
+    return named

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from otoptic.errors import InputError, OnError, UsageError, raise_error, some
 from otoptic.stats.options import Options
-from otoptic.stats.reading import vocabulary as usual
 from otoptic.stats.reading.cohort import join
 from otoptic.stats.reading.pairing import Part, identify, is_held_back, split_sets
 from otoptic.stats.reading.raters import gather_raters, numbering
-from otoptic.stats.reading.sheets import Sheet, read_sheets, read_tables
-from otoptic.stats.reading.sources import VALIDATION, TableSource, sources
+from otoptic.stats.reading.sheets import Sheet, read_sheets
+from otoptic.stats.reading.sources import TableSource, sources
 from otoptic.stats.results import Notes
-from otoptic.stats.study import Study, Task
+from otoptic.stats.study import Study
+from otoptic.tables import predictions
 from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import VALIDATION, set_of
 
 Sets = dict[str | None, list[Part]]
 
@@ -24,17 +25,6 @@ class Loaded:
     studies: list[Study]
     validation: Study | None
     """The cases on which thresholds are chosen."""
-
-
-def _sheets(
-    given: Sequence[TableSource],
-    options: Options,
-    notes: Notes,
-    task: Task | None,
-    on_error: OnError,
-) -> tuple[Task, list[Sheet]]:
-    task, sheets = read_sheets(read_tables(given, notes, on_error), options, notes, task)
-    return task, identify(sheets, options.unpaired, notes)
 
 
 def _reported(sets: Sets, options: Options) -> list[str | None]:
@@ -49,13 +39,15 @@ def _reported(sets: Sets, options: Options) -> list[str | None]:
 
 
 def _validation_set(sets: Sets) -> str | None:
-    return next((name for name in sets if value_key(name) in usual.VALIDATION_SETS), None)
+    return next((name for name in sets if set_of(name) == VALIDATION), None)
 
 
 def _validation_sources(given: Sequence[TableSource], options: Options) -> list[TableSource]:
     """Validation tables take their models' names by position, unless the names already match."""
     found = [
-        replace(each, content=each.path / VALIDATION) if each.path and each.path.is_dir() else each
+        replace(each, content=each.path / predictions.VALIDATION)
+        if each.path and each.path.is_dir()
+        else each
         for each in sources(options.validation)
     ]
     names = list(dict.fromkeys(source.name for source in given))
@@ -69,7 +61,7 @@ def _run_validations(given: Sequence[TableSource], options: Options) -> list[Tab
     chooses = isinstance(options.rule, str) or (options.rule is None and options.ensemble)
     if options.validation or not (chooses or any(map(is_held_back, options.sets))):
         return []
-    paths = {source: source.run / VALIDATION for source in given if source.run}
+    paths = {source: source.run / predictions.VALIDATION for source in given if source.run}
     return [replace(s, content=path, set=None) for s, path in paths.items() if path.exists()]
 
 
@@ -77,14 +69,15 @@ def load(
     given: Sequence[TableSource], options: Options, notes: Notes, on_error: OnError = raise_error
 ) -> Loaded:
     every = [*given, *_run_validations(given, options)]
-    task, sheets = _sheets(every, options, notes, None, on_error)
+    task, sheets = read_sheets(every, options, notes, on_error)
+    sheets = identify(sheets, options, notes)
     sets, extra, quiet = split_sets(sheets, notes), list[Sheet](), Notes(quiet=True)
     tuning, tuning_name = sets, _validation_set(sets)
     if options.validation:
         # Subgroups and clusters play no part in a threshold, so these tables may lack them.
         bare = replace(options, by=(), cluster=None, no_cluster=True, set_column=None)
-        _, extra = _sheets(_validation_sources(given, options), bare, quiet, task, raise_error)
-        tuning = split_sets(extra, quiet)
+        _, extra = read_sheets(_validation_sources(given, options), bare, quiet, raise_error, task)
+        tuning = split_sets(identify(extra, options, quiet), quiet)
         tuning_name = _validation_set(tuning) or next(iter(tuning))
         if len(tuning) > 1 and not _validation_set(tuning):
             raise UsageError(f"--validation has several sets ({some(tuning)}), none named so")

@@ -1,186 +1,158 @@
-"""What the truth means: the classes, which one is positive, and each cell's class."""
+"""What the truth is: its columns, its classes and which of them is positive."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-
-import numpy as np
-import orjson
-import polars as pl
+from collections import Counter
+from collections.abc import Sequence
 
 from otoptic.errors import InputError, UsageError, some
-from otoptic.files import natural_key
-from otoptic.stats.arrays import Ints
 from otoptic.stats.options import Options
-from otoptic.stats.reading import vocabulary as usual
-from otoptic.stats.reading.outputs import Output
-from otoptic.stats.reading.truth import MAX_CLASSES
+from otoptic.stats.reading.columns import Columns, holds
+from otoptic.stats.reading.outputs import Output, names_a_rater
 from otoptic.stats.results import Notes
-from otoptic.stats.study import Task
+from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table
-from otoptic.tables.names import value_key
-from otoptic.tables.vocabulary import yes_or_no
+from otoptic.tables.classes import (
+    MAX_CLASSES,
+    all_yes_no,
+    distinct,
+    find_class,
+    positive_class,
+    strays,
+)
+from otoptic.tables.names import only_one, value_key
+from otoptic.tables.predictions import SCORE, TRUTH
+from otoptic.tables.vocabulary import (
+    LABEL_COLUMNS,
+    VAGUE_LABEL_COLUMNS,
+    describes_the_case,
+    yes_or_no,
+)
 
-MISSING = -1
 MAX_LABELS = 60
+
 _LEADING_NUMBER = re.compile(r"([<>\u2264\u2265]?)=? ?(-?\d+(?:\.\d+)?)")
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """Each name in its first spelling, in natural order."""
-    first = {value_key(name): name for name in reversed(list(names))}
-    return [first[key] for key in sorted(first, key=natural_key)]
+def find_truth(table: Table, options: Options) -> Columns:
+    """The truth column, or one for each label. A table of reads may have none."""
+    names = [options.truth] if options.truth and table.find(options.truth) else []
+    names = names or (options.truth or "").split(",")
+    chosen = [column for name in names if name for column in table.named([TRUTH + name, name])[:1]]
+    if len(chosen) < len(names):
+        chosen = []
+    if not chosen and table.named(["truth"]):
+        return {None: table.require("truth")}
+    labelled = chosen or [column for column in table.samples if column.lower().startswith(TRUTH)]
+    labels: Columns = {re.sub(f"(?i)^{TRUTH}", "", column): column for column in labelled}
+    scored = any(label != c and table.find(f"{SCORE}{label}") for label, c in labels.items())
+    if len(labels) > 1 or scored:
+        return labels
+    usual = [column for column in table.named(LABEL_COLUMNS) if column not in options.score]
+    candidates = chosen or [*usual, *labelled]
+    if not chosen and candidates and candidates == table.named(VAGUE_LABEL_COLUMNS):
+        candidates += _findings(table, candidates, options)
+    column = only_one(candidates, "truth")
+    return {None: column} if column else {}
 
 
-def _all_yes_no(names: Iterable[str]) -> bool:
-    return all(yes_or_no(name) is not None for name in names)
-
-
-def pooled_classes(per_table: Sequence[Sequence[str]]) -> list[str]:
-    """The classes of all tables. One that says yes/no defers to any that names the classes."""
-    worded = [classes for classes in per_table if not _all_yes_no(classes)]
-    if worded:
-        return distinct(name for classes in worded for name in classes)
-    answers = {yes_or_no(name): name for classes in reversed(per_table) for name in classes}
-    return [answers[answer] for answer in (False, True) if answer in answers]
-
-
-def same_class(a: str, b: str) -> bool:
-    return value_key(a) == value_key(b) or (
-        yes_or_no(a) is not None and yes_or_no(a) == yes_or_no(b)
-    )
-
-
-def _binary(positive: str, classes: Sequence[str]) -> Task:
-    name = next((name for name in classes if same_class(name, positive)), positive)
-    return Task("binary", (name,), tuple(other for other in classes if other != name))
-
-
-def _evident_positive(classes: Sequence[str]) -> str | None:
-    if _all_yes_no(classes):
-        return next((name for name in classes if yes_or_no(name)), "1")
-    rest = [
-        name
-        for name in classes
-        if value_key(name) not in usual.NEGATIVE_CLASSES
-        and not re.match(r"(not?|non)[ _-]", value_key(name))
+def _findings(table: Table, taken: Sequence[str], options: Options) -> list[str]:
+    """The yes/no columns that are not named as answers: one may be the disease under study."""
+    return [
+        column
+        for column in table.samples
+        if column not in (*taken, *options.score)
+        and not (describes_the_case(column) or names_a_rater(column))
+        and holds(table, column) == "calls"
     ]
-    return rest[0] if len(classes) == 2 and len(rest) == 1 else None
 
 
-def _in_order(classes: Sequence[str], order: Sequence[str]) -> Task:
-    if order:
-        if left := {value_key(name) for name in classes} - set(map(value_key, order)):
-            raise UsageError(f"--order leaves out the classes {some(sorted(left))}")
-        return Task("multiclass", tuple(dict.fromkeys(order)), ordered=True)
-    starts = [_LEADING_NUMBER.match(name) for name in classes]
-    ranks = {
-        name: (float(start[2]), start[1] not in ("<", "\u2264"), start[1] == ">")
-        for name, start in zip(classes, starts, strict=True)
-        if start
-    }
-    if len(ranks) < len(classes):
-        return Task("multiclass", tuple(classes))
-    return Task("multiclass", tuple(sorted(ranks, key=ranks.__getitem__)), ordered=True)
+def find_classes(
+    tables: Sequence[Table], truths: Sequence[Columns], named: Sequence[str]
+) -> list[str]:
+    """The classes of all the tables. One that says yes and no defers to any that names them.
+
+    A stray value is refused, unless it is `named` by `--order` or by a column of scores.
+    """
+    worded, answers = Counter[str](), Counter[str]()
+    for table, truth in zip(tables, truths, strict=True):
+        if not truth:
+            continue
+        column = truth[None]
+        counts = table.counts(column)
+        if len(counts) > 4 * MAX_CLASSES:
+            cause = f"column '{column}' has {len(counts):,} different values: not classes"
+            raise InputError(cause, table.source)
+        slips = [cell for cell in strays(counts) if not find_class(cell, named)]
+        real = some(distinct(cell for cell in counts if cell not in slips), 12)
+        advice = "correct it, leave it empty, or list all the classes with --order"
+        table.refuse(column, table.frame[column].is_in(slips), f"is not one of {real}; {advice}")
+        (answers if all_yes_no(counts) else worded).update(counts)
+    if worded:
+        return distinct(worded)
+    by_answer = {yes_or_no(name): name for name in reversed(answers)}
+    return [by_answer[answer] for answer in (False, True) if answer in by_answer]
 
 
 def label_task(labels: Sequence[str]) -> Task:
     if len(labels) > MAX_LABELS:
         raise InputError(f"{len(labels)} labels are over the limit of {MAX_LABELS}")
-    return Task("multilabel" if len(labels) > 1 else "binary", tuple(labels))
+    return _checked(Task("multilabel" if len(labels) > 1 else "binary", tuple(labels)))
 
 
 def class_task(
     classes: Sequence[str], outputs: Sequence[Output], options: Options, notes: Notes
 ) -> Task:
-    scored = [[name for name in each.scores if name is not None] for each in outputs]
-    every = distinct([*classes, *(name for names in scored if len(names) > 1 for name in names)])
-    named = distinct(names[0] for names in scored if len(names) == 1)
+    """A binary task, unless there are more classes or every rater scores both."""
+    scored = [list(filter(None, each.scores)) for each in outputs]
+    lone = distinct(names[0] for names in scored if len(names) == 1)
+    every = list(classes)
+    for name in distinct(name for names in scored for name in names):
+        if not find_class(name, every) and (name not in lone or len(every) < 2):
+            every = distinct([*every, name])
     if len(every) > MAX_CLASSES:
         raise InputError(f"the truth has {len(every)} classes, over the limit of {MAX_CLASSES}")
-    if options.positive is not None:
-        if len(every) > 1 and not any(same_class(options.positive, n) for n in [*every, *named]):
-            raise UsageError(f"--positive {options.positive!r} is none of {some(every, 12)}")
-        task = _binary(options.positive, every)
-    elif len(named) == 1 and len(every) <= 2:
-        task = _binary(named[0], every)
-    elif len(every) <= 2 and (positive := _evident_positive(every)):
-        task = _binary(positive, every)
-    elif len(every) > 2 or (scored and all(len(names) > 1 for names in scored)):
-        return _in_order(every, options.order)
-    else:
-        raise UsageError(f"which class is positive, {' or '.join(every)}? Choose with --positive")
-    if len(task.others) > 1:
-        notes.add(f"{task.targets[0]} is set against all of {some(task.others, 12)}")
+    if len(every) == 1 and all_yes_no(every):
+        every.append("0" if yes_or_no(every[0]) else "1")
+    chosen = options.positive
+    if chosen is None and len(every) > 2:
+        return _checked(_in_order(every, options.order))
+    if chosen is None and len(lone) == 1:
+        chosen = lone[0]
+    if (
+        chosen
+        and not find_class(chosen, every)
+        and (len(every) < 2 or (chosen in lone and all_yes_no(every)))
+    ):
+        return Task("binary", (chosen,), tuple(every[:1]))
+    try:
+        positive = positive_class(every, chosen)
+    except UsageError:
+        if chosen is None and all(len(names) > 1 for names in scored):
+            return _checked(_in_order(every, options.order))
+        raise
+    others = tuple(name for name in every if name != positive)
+    if len(others) > 1:
+        notes.add(f"{positive} is set against all of {some(others, 12)}")
+    return Task("binary", (positive,), others)
+
+
+def _checked(task: Task) -> Task:
+    if task.kind != "binary" and MACRO in task.targets:
+        raise InputError(f"rename the class '{MACRO}': that is what the classes' mean is called")
     return task
 
 
-def _meanings(task: Task, cells: Sequence[str], lenient: bool) -> dict[str, int | None]:
-    """Each spelling's class, by name if all are classes, or else as yes and no."""
-    if task.kind == "multiclass":
-        known = {value_key(name): position for position, name in enumerate(task.targets)}
-        return {cell: known.get(value_key(cell)) for cell in cells}
-    positive = task.targets[0]
-    known = dict.fromkeys(map(value_key, task.others), 0) | {value_key(positive): 1}
-    by_name = {cell: known.get(value_key(cell), 0 if lenient else None) for cell in cells}
-    answers = {cell: yes_or_no(cell) for cell in cells}
-    named = sum(value_key(cell) in known for cell in cells)
-    if named >= sum(answer is not None for answer in answers.values()):
-        return by_name
-    yes_is_positive = yes_or_no(positive) is not False or not _all_yes_no(task.others)
-    return {
-        cell: None if said is None else int(said == yes_is_positive)
-        for cell, said in answers.items()
-    }
-
-
-def _coded(table: Table, column: str, meanings: dict[str, int | None], expected: str) -> Ints:
-    cells = table.frame[column]
-    # Beside another word for no, a dash is as likely to mark a gap.
-    if meanings.get("-") is not None and list(meanings.values()).count(meanings["-"]) > 1:
-        meanings, expected = (
-            meanings | {"-": None},
-            "clear: write no as elsewhere, or leave it empty",
-        )
-    if unknown := [cell for cell, meaning in meanings.items() if meaning is None]:
-        first = cells.is_in(unknown).arg_true()[0]
-        where = f"row {table.rows[first]}, column '{column}'"
-        raise InputError(f"{where}: '{cells[first]}' is not {expected}", table.source)
-    return cells.replace_strict(meanings, default=MISSING, return_dtype=pl.Int64).to_numpy()
-
-
-def _cells(table: Table, column: str) -> list[str]:
-    return table.frame[column].drop_nulls().unique().to_list()
-
-
-def class_codes(table: Table, column: str, task: Task, lenient: bool = False) -> Ints:
-    """Each cell's outcome (see `Task.outcomes`). If `lenient`, any other word is the negative."""
-    expected = f"one of {some([*task.targets, *task.others], 12)}"
-    return _coded(table, column, _meanings(task, _cells(table, column), lenient), expected)
-
-
-def label_codes(table: Table, columns: Sequence[str]) -> Ints:
-    """Each row's combination of yes/no columns, missing if any of them is."""
-    bits = []
-    for column in columns:
-        answers = {cell: yes_or_no(cell) for cell in _cells(table, column)}
-        meanings = {cell: None if said is None else int(said) for cell, said in answers.items()}
-        bits.append(_coded(table, column, meanings, "yes or no"))
-    each = np.column_stack(bits)
-    return np.where((each == MISSING).any(axis=1), MISSING, each @ (1 << np.arange(len(bits))))
-
-
-def list_codes(table: Table, column: str, task: Task) -> Ints:
-    """Each row's combination of labels, from the JSON lists that `predict` writes."""
-    bits = {label: 1 << position for position, label in enumerate(task.targets)}
-
-    def combination(cell: str) -> int | None:
-        with suppress(orjson.JSONDecodeError):
-            if isinstance(labels := orjson.loads(cell), list):
-                return sum(bits.get(str(label), 0) for label in labels)
-        return None
-
-    meanings = {cell: combination(cell) for cell in _cells(table, column)}
-    return _coded(
-        table, column, meanings, f"a list of labels: give a column for each of {some(bits)}"
-    )
+def _in_order(classes: Sequence[str], order: Sequence[str]) -> Task:
+    """Classes have an order if `--order` gives one, or if all start with numbers."""
+    if order:
+        if left := set(map(value_key, classes)) - set(map(value_key, order)):
+            raise UsageError(f"--order leaves out the classes {some(sorted(left))}")
+        return Task("multiclass", tuple(dict.fromkeys(order)), ordered=True)
+    ranks = {}
+    for name in classes:
+        if start := _LEADING_NUMBER.match(name):
+            sign, number = start.groups()
+            ranks[name] = (float(number), sign not in ("<", "\u2264"), sign == ">")
+    if len(ranks) < len(classes):
+        return Task("multiclass", tuple(classes))
+    return Task("multiclass", tuple(sorted(ranks, key=ranks.__getitem__)), ordered=True)

@@ -1,8 +1,8 @@
 import pytest
 
-from otoptic.cohort.labels import attach_labels
 from otoptic.errors import InputError
 from otoptic.files import write_bytes
+from otoptic.tables.joining import attach
 
 CLIP = {"case": "clips/p01", "video": "/data/clips/p01.mp4", "image": "/out/p01-ab.png"}
 EARS = [
@@ -13,9 +13,7 @@ EARS = [
 
 @pytest.fixture
 def join(tmp_path):
-    return lambda records, text: attach_labels(
-        records, write_bytes(tmp_path / "t.csv", text.encode())
-    )
+    return lambda records, text: attach(records, write_bytes(tmp_path / "t.csv", text.encode()))
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otoptic.errors import InputError
-from otoptic.tables import formats as table_formats
-from otoptic.tables import parse_table, read_table, to_csv
-from otoptic.tables import table as tables
+from otoptic.tables import parse_table, read_table, reading, to_csv, workbooks
 from support import damaged_copies
 
 CLEAN = "case,truth,score\n007,0,0.25\nJosé,1,0.5\nc3,1,12.5\n"
@@ -98,7 +96,7 @@ def test_missing_cells_are_null_but_none_is_a_class():
 
 def test_one_column_and_nested_records():
     assert parsed("image\na b.jpg\nc.jpg\n").records() == [{"image": "a b.jpg"}, {"image": "c.jpg"}]
-    assert parsed('{"scores": {"a": 0.5}}').records() == [{"scores.a": "0.5"}]
+    assert parsed('{"scores": {"a": 0.5}}').records() == [{"scores": '{"a":0.5}'}]
 
 
 def test_a_missing_file_is_an_input_error(tmp_path):
@@ -110,10 +108,10 @@ def test_limits(monkeypatch):
     bomb = io.BytesIO()
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", bytes(10**6))
-    monkeypatch.setattr(table_formats, "MAX_UNPACKED_BYTES", 10**5)
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10**5)
     with pytest.raises(InputError, match="unpacks to more"):
         parsed(bomb.getvalue())
-    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    monkeypatch.setattr(reading, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="more than 2 rows"):
         parsed(CLEAN)
 

@@ -1,0 +1,188 @@
+"""Which columns say what a row is about: its case, reader, modality, set, fold and cluster.
+
+An option names a column in the tables that have it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from otoptic.errors import InputError
+from otoptic.stats.options import Options
+from otoptic.stats.reading.columns import CALL, MODALITY, MODEL, READER, REPEAT, SCORE, holds
+from otoptic.tables import Table
+from otoptic.tables.names import only_one
+from otoptic.tables.predictions import SCORE as CLASS_SCORE
+from otoptic.tables.predictions import is_predictions
+from otoptic.tables.vocabulary import (
+    CASE_COLUMNS,
+    FOLD_COLUMNS,
+    ID_COLUMNS,
+    PATH_COLUMNS,
+    SET_COLUMNS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    names_a_side,
+    names_an_id,
+    patient_column,
+    set_of,
+    side_column,
+    side_of,
+)
+
+MAX_SETS = 100
+
+_READER = (*READER, *(f"{name}_id" for name in READER))
+
+
+def _given(table: Table, name: str | None) -> str | None:
+    return table.find(name) if name else None
+
+
+def _naming(table: Table, usual: Sequence[str]) -> list[str]:
+    """The columns so named that hold names, unlike a column of scores that is called `model`."""
+    return [c for c in table.named(usual) if holds(table, c) not in ("probabilities", "numbers")]
+
+
+def _side(table: Table) -> str | None:
+    """To tell a patient's rows apart, a code for the side does as well as its name."""
+    coded = (c for c in table.samples if names_a_side(c) and len(table.counts(c)) == 2)
+    return side_column(table.samples) or next(coded, None)
+
+
+def _case_choices(table: Table, options: Options) -> dict[str, pl.Series]:
+    """The columns that could name the case, best first. `A,B` is made of two."""
+    frame, side, patient = table.frame, _side(table), patient_column(table.samples)
+
+    def joined(columns: Sequence[str]) -> pl.Series:
+        parts = [frame[column] for column in columns]
+        if side and side in columns:  # `OD` in one table is `right` in another
+            spelled = {cell: side_of(cell) or cell for cell in table.counts(side)}
+            parts[columns.index(side)] = frame[side].replace(spelled)
+        return pl.select(pl.concat_str(parts, separator=":")).to_series()
+
+    if column := _given(table, options.case):
+        return {column: frame[column]}
+    parts = [_given(table, part) for part in (options.case or "").split(",")]
+    if options.case and all(parts):
+        return {options.case: joined(list(filter(None, parts)))}
+    sure = table.named((*CASE_COLUMNS, *PATH_COLUMNS, *ID_COLUMNS))
+    others = [c for c in table.samples if names_an_id(c) and c not in (*sure, patient)]
+    who = _naming(table, (*_READER, *MODEL, *filter(None, (options.reader, options.modality))))
+    if who or sure:
+        who += _naming(table, (*MODALITY, *REPEAT))
+    unique, repeating = {}, {}
+    for column in filter(None, (*sure, patient, *others)):
+        name, cells = column, frame[column]
+        if side and column in (patient, table.find("scan")):
+            name, cells = f"{column},{side}", joined([column, side])
+        if column in who:
+            continue
+        if column == table.find("case") or frame.select(cells.alias(""), *who).is_unique().all():
+            unique[name] = cells
+        elif column in sure and column != _given(table, options.cluster):
+            repeating[name] = cells
+    return unique or repeating
+
+
+def with_cases(tables: Sequence[Table], options: Options) -> list[tuple[Table, str | None]]:
+    """Each table with its case column: the best that all of them have, or else its own best."""
+    choices = [_case_choices(table, options) for table in tables]
+    shared = [
+        name
+        for name in choices[0]
+        if all(table.find(name) or name in own for table, own in zip(tables, choices, strict=True))
+    ]
+    found = []
+    for table, own in zip(tables, choices, strict=True):
+        wanted = [table.find(name) or name for name in shared]
+        name = next((name for name in (*wanted, *own) if name in own), None)
+        if name and name not in table.frame:
+            table = replace(table, frame=table.frame.with_columns(own[name].alias(name)))
+        found.append((table, name))
+    return found
+
+
+def _varies_within_case(table: Table, column: str, case: str | None) -> bool:
+    if case is None:
+        return False
+    return table.frame.n_unique([case, column]) > table.frame[case].n_unique()
+
+
+def _reader_and_modality(
+    table: Table, case: str | None, options: Options
+) -> tuple[str | None, str | None]:
+    """In a table of one read per row, the columns that say who gave each and how."""
+    scored = table.named((*SCORE, *CALL, *options.score))
+    scored += [column for column in table.samples if column.startswith(CLASS_SCORE)]
+    readers, models, modalities = (
+        [c for c in _naming(table, usual) if _varies_within_case(table, c, case)]
+        for usual in (_READER, MODEL, MODALITY)
+    )
+    reader = _given(table, options.reader) or only_one(readers, "reader")
+    for column in _naming(table, _READER) if scored and not reader else ():
+        if holds(table, column) == "words" and column not in scored:
+            reader = column  # readers who each saw cases of their own
+        elif holds(table, column) == "whole numbers" and not options.score:
+            raise InputError(f"'{column}' could be ids or ratings; choose with --reader or --score")
+    if reader:
+        modalities += [column for column in models if column != reader]
+    modality = _given(table, options.modality) or only_one(modalities, "modality")
+    reader = reader or only_one(models, "reader")
+    several = [c for c in _naming(table, MODEL[:-1]) if scored and len(table.counts(c)) > 1]
+    if not case and (key := reader or modality or next(iter(several), None)):
+        raise InputError(f"rows by '{key}' need a case column; choose with --case")
+    return reader, modality
+
+
+def _set_column(table: Table, options: Options, taken: Sequence[str | None]) -> str | None:
+    """By its name, or else any column that tells training rows from others."""
+    named = _given(table, options.set_column) or next(iter(table.named(SET_COLUMNS)), None)
+    if named and table.frame[named].n_unique() > MAX_SETS:
+        raise InputError(f"column '{named}' names more than {MAX_SETS} sets, the limit")
+    if named:
+        return named
+    for column, cells in table.samples.items():
+        if column not in taken and len(set(cells)) <= MAX_SETS and any(map(set_of, set(cells))):
+            found = set(map(set_of, table.counts(column)))
+            if len(found) > 1 and (TRAIN in found or found >= {VALIDATION, TEST}):
+                return column
+    # Unlike `set`, these may also be the id of each row's examination.
+    most = min(MAX_SETS, table.frame.height // 10)
+    few = [c for c in table.named(("dataset", "study")) if 1 < table.frame[c].n_unique() <= most]
+    return only_one(few, "set-column")
+
+
+def find_keys(
+    table: Table, case: str | None, truth: Sequence[str], options: Options, among_runs: bool
+) -> dict[str, str]:
+    """The column of each key that the table has. A run's groups outrank other tables' patients."""
+    ours = is_predictions(table.frame.columns)
+    keys = {"case": case, "cluster": _given(table, options.cluster)}
+    if ours:
+        keys["reader"] = _given(table, options.reader)
+        keys["modality"] = _given(table, options.modality)
+    else:
+        keys["reader"], keys["modality"] = _reader_and_modality(table, case, options)
+        keys["repeat"] = next(iter(table.named(REPEAT)), None)
+        side = _side(table)
+        if (
+            side
+            and not options.case
+            and "," not in (case or ",")
+            and _varies_within_case(table, side, case)
+        ):
+            raise InputError(
+                f"rows with one '{case}' differ in '{side}'; if each side is a case, "
+                f"add --case '{case},{side}' --cluster '{case}'"
+            )
+    if not (options.cluster or options.no_cluster):
+        if ours and "group" in table.samples:
+            keys["cluster"] = "group"
+        elif not among_runs:
+            keys["cluster"] = patient_column(table.samples)
+    keys["set"] = _set_column(table, options, [*keys.values(), *truth])
+    keys["fold"] = next((c for c in table.named(FOLD_COLUMNS) if c != keys["set"]), None)
+    return {key: column for key, column in keys.items() if column}

@@ -1,0 +1,103 @@
+"""The classes of a label column: their spellings, the positive one, stray values and bands."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import pairwise
+
+from otoptic.errors import UsageError, some
+from otoptic.files import natural_key
+from otoptic.tables.names import value_key
+from otoptic.tables.vocabulary import is_unknown, yes_or_no
+
+MAX_CLASSES = 100
+GAP_CODES = (-1, -9, -99, -999, -9999, 9, 88, 98, 99, 888, 998, 999, 9999)
+
+_NEGATIVE = re.compile(
+    r"normal|healthy|controls?|benign|none|other|rest|-1|0|no|false|neg|negative|absent"
+    r"|(no|not|without|w/o)[ _-].+|non[ _-]?.{4,}|.+[ _-](free|absent|negative|neg)"
+)
+# Negative and positive in the papers' own tasks, where neither class is the absence of the other.
+_CONVENTIONS = (("bacterial", "fungal"), ("female", "male"), ("f", "m"))
+_ROWS_TO_TELL_A_STRAY = 20  # in a smaller table, a real class may well have one row
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Each class in its commonest spelling, in natural order."""
+    spellings: dict[str, str] = {}
+    for name, _ in Counter(names).most_common():
+        spellings.setdefault(value_key(name), name)
+    return [spellings[key] for key in sorted(spellings, key=natural_key)]
+
+
+def all_yes_no(names: Iterable[str]) -> bool:
+    return all(yes_or_no(name) is not None for name in names)
+
+
+def find_class(name: str, classes: Sequence[str]) -> str | None:
+    """The class that a name spells. Only if the classes are a yes and a no is `1` also `yes`."""
+    for each in classes:
+        if value_key(each) == value_key(name):
+            return each
+    by_answer = {yes_or_no(each): each for each in classes}
+    if None not in by_answer and len(by_answer) == len(classes):
+        return by_answer.get(yes_or_no(name))
+    return None
+
+
+def positive_class(
+    classes: Sequence[str], chosen: str | None = None, scored_already: bool = True
+) -> str:
+    """The class that `--positive` chose, or else the evident one of two. Any other is asked for.
+
+    A convention is enough for a model yet to be trained, but not to tell what given scores mean.
+    """
+    if chosen is not None:
+        found = find_class(chosen, classes)
+        if found is None:
+            raise UsageError(f"--positive {chosen!r} is none of {some(classes, 12)}")
+        return found
+    if yes := find_class("yes", classes):
+        return yes
+    keys = {value_key(name): name for name in classes}
+    for negative, positive in () if scored_already else _CONVENTIONS:
+        if set(keys) == {negative, positive}:
+            return keys[positive]
+    others = [name for key, name in keys.items() if not _NEGATIVE.fullmatch(key)]
+    if len(classes) == 2 and len(others) == 1:
+        return others[0]
+    raise UsageError(f"which class is positive, {' or '.join(classes)}? Choose with --positive")
+
+
+def strays(counts: Mapping[str, int]) -> list[str]:
+    """The values, given the rows of each, that are slips rather than classes.
+
+    These are words for a gap and, beside two real classes, a code such as 99, the value of a
+    single row, or a rare misspelling of another.
+    """
+    rows = Counter[str]()
+    for name, count in counts.items():
+        rows[value_key(name)] += count
+    found = {key for key in rows if is_unknown(key) and set(rows) != {"+", "-"}}
+    common = [key for key, count in rows.items() if count > 1 and key not in found]
+    for key, count in rows.items():
+        others = [other for other in common if other != key]
+        if len(others) < 2:
+            continue
+        lone = count == 1 and rows.total() >= _ROWS_TO_TELL_A_STRAY
+        alike = get_close_matches(key, others, n=1, cutoff=0.85) if key.isalpha() else []
+        misspelt = bool(alike) and 10 * count <= rows[alike[0]]
+        coded = key in map(str, GAP_CODES) and key != "-1" and str(int(key) - 1) not in rows
+        if lone or misspelt or coded:
+            found.add(key)
+    return [name for name in counts if value_key(name) in found]
+
+
+def band_names(edges: Sequence[float]) -> list[str]:
+    """What the bands between rising edges are called. Each includes its lower edge."""
+    if all(float(edge).is_integer() and edge > 0 for edge in edges):
+        closed = [f"{low:g}-{high - 1:g}" for low, high in pairwise([0, *edges])]
+    else:
+        closed = [f"<{edges[0]:g}", *(f"{low:g}-{high:g}" for low, high in pairwise(edges))]
+    return [*closed, f"{edges[-1]:g}+"]

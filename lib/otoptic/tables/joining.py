@@ -1,0 +1,267 @@
+"""The one joiner: which rows of a table are about an input, or about another table's cases.
+
+A row may give just the end of a path, in any letter case, with or without the extension or
+leading zeros: `p01` is `clips/p01.mp4`, as long as nothing else is a `p01` too.
+"""
+
+import logging
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from otoptic.errors import InputError, reporting, some
+from otoptic.records import Record
+from otoptic.tables.names import find_name, id_key, name_key, value_key
+from otoptic.tables.vocabulary import (
+    CASE_COLUMNS,
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    NO_SIDE,
+    PATH_COLUMNS,
+    PATH_FIELDS,
+    patient_column,
+    side_column,
+    side_of,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from otoptic.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+KEY_COLUMNS = (*PATH_COLUMNS, *CASE_COLUMNS, *ID_COLUMNS, "name")
+
+Keyed = tuple["Table", "pl.Series"]  # a table, and the case of each of its rows
+Match = tuple[list[int], str]  # the rows that fit, and the name by which they do
+
+# The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.
+_EXTENSION = re.compile(
+    r"\.(jpe?g|jfif|png|tiff?|bmp|webp|avif|hei[cf]|gif|dcm|zip|npy|nii(\.gz)?|nrrd|mh[ad]"
+    r"|mp4|m4v|mov|avi|mkv|webm|wmv|mpe?g|m2?ts|vob)(?=(:\w+)?$)"
+)
+_LEADING_ZEROS = re.compile(r"(?<![^/])0+(?=\d+(:\w+)?$)")
+
+
+def spellings(name: str) -> tuple[str, str, str]:
+    """A name ever more loosely: in one letter case, without its extension, without leading 0s."""
+    path = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
+    path = "/".join(part for part in path.split("/") if part not in ("", ".", ".."))
+    stem = _EXTENSION.sub("", path)
+    return path, stem, _LEADING_ZEROS.sub("", stem)
+
+
+def same_name(a: str, b: str) -> bool:
+    """Whether one of two names is the end of the other."""
+    shorter, longer = sorted((f"/{spellings(name)[-1]}" for name in (a, b)), key=len)
+    return longer.endswith(shorter)
+
+
+class Names:
+    """A column of names, in which to look up longer ones."""
+
+    def __init__(self, names: Iterable[str | None]) -> None:
+        self._rows: dict[tuple[int, str], list[int]] = defaultdict(list)
+        for row, name in enumerate(names):
+            for looseness, spelling in enumerate(spellings(name) if name else ()):
+                self._rows[looseness, spelling].append(row)
+
+    def find(self, names: Iterable[str], fits: Callable[[int], bool] = lambda row: True) -> Match:
+        """The rows that give the longest end of one of the names, spelled most exactly."""
+        ends = []
+        for name in names:
+            for looseness, spelling in enumerate(spellings(name)):
+                parts = spelling.split("/")
+                for start in range(len(parts)):
+                    if rows := self._rows.get((looseness, "/".join(parts[start:]))):
+                        ends.append((start - len(parts), looseness, rows, name))
+        for _, _, rows, name in sorted(ends, key=lambda end: end[:2]):
+            if fitting := list(filter(fits, rows)):
+                return fitting, name
+        return [], ""
+
+
+def respellings(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
+    """Each of our names that one of theirs spells differently. Two candidates are an error."""
+    their_ends, our_ends = Names(theirs), Names(ours)
+    pairs = {(name, theirs[row]) for name in ours for row in their_ends.find([name])[0]}
+    pairs |= {(ours[row], name) for name in theirs for row in our_ends.find([name])[0]}
+    partners = defaultdict(list)
+    for our, their in sorted(pairs):
+        partners[our].append(their)
+        partners[their].append(our)
+    for name, candidates in partners.items():
+        if len(candidates) > 1:
+            raise InputError(f"'{name}' could be any of {some(candidates)}: give more of the path")
+    return dict(sorted(pairs))
+
+
+def check_identity(ours: Keyed, theirs: Keyed, files: bool) -> None:
+    """Refuse two tables that give one case different sides, patients or, if `files`, files."""
+    our_columns, their_columns = _identifying(ours[0]), _identifying(theirs[0])
+    for kind in (kind for kind in our_columns if kind in their_columns):
+        if not files and kind not in _SAME:
+            continue
+        our_pairs, their_pairs = (
+            cases.to_frame("case")
+            .with_columns(cell=table.frame[column])
+            .drop_nulls()
+            .unique(maintain_order=True)
+            for (table, cases), column in ((ours, our_columns[kind]), (theirs, their_columns[kind]))
+        )
+        their_cells = their_pairs.group_by("case").agg(theirs="cell")
+        alike = our_pairs.join(their_pairs, on=["case", "cell"])
+        unlike = our_pairs.join(alike, on="case", how="anti", maintain_order="left")
+        same = _SAME.get(kind, same_name)
+        for case, cell, cells in unlike.join(their_cells, on="case", maintain_order="left").rows():
+            if not any(same(cell, other) for other in cells):
+                column = our_columns[kind]
+                advice = "if the tables hold different cases, add --unpaired"
+                if kind not in _SAME:
+                    advice = f"choose the column to join on, as in --case '{column}'"
+                cause = f"case '{case}' has the {column} '{cell}', but '{cells[0]}'"
+                raise InputError(f"{cause} in {theirs[0].source}; {advice}", ours[0].source)
+
+
+_SAME: dict[str, Callable[[str, str], bool]] = {
+    "side": lambda a, b: (side_of(a) or value_key(a)) == (side_of(b) or value_key(b)),
+    "patient": lambda a, b: id_key(a) == id_key(b),
+}
+
+
+def _identifying(table: "Table") -> dict[str, str]:
+    """A table's side, patient and file. A video or a scan outranks a picture made from it."""
+    origins = table.named(("scan", "video")) or table.named(PATH_COLUMNS)
+    origin = origins[0] if origins else None
+    kind = name_key(origin) if origin and table.named(("scan", "video")) else "picture"
+    found = {
+        "side": side_column(table.samples),
+        "patient": patient_column(table.samples),
+        kind: origin,
+    }
+    return {kind: column for kind, column in found.items() if column}
+
+
+class Join:
+    """Finds a record's rows by every identifying column, all of which must agree."""
+
+    def __init__(self, table: "Table", sided: bool = False) -> None:
+        """`sided` says that the records are ears or eyes of which a row may mean only one."""
+        table.require(*KEY_COLUMNS)
+        self.table, self.rows = table, table.records()
+        self.keys = table.named(KEY_COLUMNS)
+        if files := table.named(PATH_COLUMNS):
+            # Beside file names, bare numbers count the rows, and fit a file only by chance.
+            numbered = [key for key in self.keys if all(map(str.isdigit, table.samples[key]))]
+            self.keys = [key for key in self.keys if key in files or key not in numbered]
+        self._names = {key: Names(table.frame[key]) for key in self.keys}
+        self._patient, self._visit = patient_column(table.samples), table.find("visit")
+        with reporting(table.source):
+            self._side = side_column(table.samples, needed=sided)
+        if sided and self._side:
+            cells = table.frame[self._side]
+            unread = [cell for cell in cells.unique() if not side_of(cell)]
+            table.refuse(self._side, cells.is_in(unread, nulls_equal=True), NO_SIDE)
+
+    def matches(self, record: Record) -> dict[str, Match]:
+        """The rows that each identifying column finds for a record, if it finds any."""
+        names = list(_names_of(record))
+        found = {
+            key: index.find(names, lambda row: self._fits(record, self.rows[row]))
+            for key, index in self._names.items()
+        }
+        return {key: match for key, match in found.items() if match[0]}
+
+    def agreed(self, record: Record, matches: dict[str, Match]) -> list[int]:
+        """The rows on which all the columns that found some agree, the patient's included."""
+        found = [set(rows) for rows, _ in matches.values()]
+        rows = sorted(set.intersection(*found)) if found else []
+        if found and not rows:
+            ways = (f"row {self.table.rows[m[0][0]]} by '{key}'" for key, m in matches.items())
+            cause = f"{record['case']} is {' but '.join(ways)}; correct or rename one column"
+            raise InputError(cause, self.table.source)
+        ours = record.get(patient_column(record) or "")
+        for row in rows:
+            theirs = self.rows[row].get(self._patient or "")
+            if None not in (ours, theirs) and id_key(ours) != id_key(theirs):
+                cause = f"row {self.table.rows[row]} gives {record['case']} to patient '{theirs}'"
+                raise InputError(f"{cause}, but its record says '{ours}'", self.table.source)
+        return rows
+
+    def _fits(self, record: Record, row: Record) -> bool:
+        sides = {side_of(record.get("side")), side_of(row.get(self._side or ""))}
+        visits = [record.get("visit"), row.get(self._visit or "")]
+        other_visit = None not in visits and value_key(visits[0]) != value_key(visits[1])
+        return sides != {"right", "left"} and not other_visit
+
+
+def _names_of(record: Record) -> Iterator[str]:
+    """What a table might call a record, the most particular first."""
+    yield record["case"]
+    yield record["case"].removesuffix(f":{record.get('side')}")
+    for field in PATH_FIELDS:
+        if record.get(field):
+            yield from dict.fromkeys([record[field], os.path.realpath(record[field])])
+
+
+def rows_for(records: Sequence[Record], join: Join) -> list[list[int]]:
+    """Each record's rows, by the first identifying column that knows any of the records.
+
+    A row that fits two inputs is an error.
+    """
+    matches = [join.matches(record) for record in records]
+    key = next((key for key in join.keys if any(key in each for each in matches)), None)
+    found = []
+    inputs: dict[int, dict[tuple, str]] = defaultdict(dict)
+    for record, each in zip(records, matches, strict=True):
+        found.append(join.agreed(record, each) if key in each else [])
+        for row in found[-1]:
+            # The cases of one video, `clip:ear1` and `clip:ear2`, are different ears.
+            ear = record["case"].partition(":")[2] if record.get("video") else None
+            inputs[row][each[key or ""][1], ear] = record["case"]
+    for row, cases in inputs.items():
+        if len(cases) > 1:
+            advice = "give more of the path"
+            if len({name for name, _ in cases}) == 1:
+                advice = "the video shows several ears; give each a row with its `start` and `end`"
+            cause = f"row {join.table.rows[row]} matches {some(sorted(cases.values()))}: {advice}"
+            raise InputError(cause, join.table.source)
+    return found
+
+
+def attach(records: Sequence[Record], source: Any, label: Sequence[str] = ()) -> list[Record]:
+    """Add its row of a table to each record that has one, and name whatever finds no partner."""
+    from otoptic.tables.reading import read_table
+
+    table = read_table(source, needs=[KEY_COLUMNS, label or LABEL_COLUMNS])
+    join = Join(table, sided=any(record.get("scan") for record in records))
+    found = rows_for(records, join)
+    for record, rows in zip(records, found, strict=True):
+        if any(join.rows[row] != join.rows[rows[0]] for row in rows):
+            cause = f"rows {some(table.rows[rows])} differ, and all match {record['case']}"
+            raise InputError(cause, table.source)
+    used = {row for rows in found for row in rows}
+    key = next(iter(join.keys), "")
+    if unused := [row.get(key, "(blank)") for at, row in enumerate(join.rows) if at not in used]:
+        log.warning("%s: %d rows match no input: %s", table.source, len(unused), some(unused))
+    if bare := [record["case"] for record, rows in zip(records, found, strict=True) if not rows]:
+        log.warning("%s: %d inputs match no row: %s", table.source, len(bare), some(bare))
+    return [
+        _merged(record, join.rows[rows[0]], join.keys) if rows else record
+        for record, rows in zip(records, found, strict=True)
+    ]
+
+
+def _merged(record: Record, row: Record, keys: Sequence[str]) -> Record:
+    """The row's cells replace the record's fields, except those that identify it."""
+    identity = [*keys[:1], "case", *PATH_FIELDS, *({"side", "visit"} & set(record))]
+    cells = {name: cell for name, cell in row.items() if not find_name(identity, name)}
+    case = find_name(row, "case")
+    if case and case not in keys:  # a number of the user's own
+        cells = {"case_id": row[case]} | cells
+    replaced = set(map(name_key, cells))
+    return {name: record[name] for name in record if name_key(name) not in replaced} | cells
