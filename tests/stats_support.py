@@ -1,9 +1,11 @@
 """Synthetic score tables for the tests of the statistics, the reports and roc-compare."""
 
-import json
-
+import msgspec
 import numpy as np
 import polars as pl
+
+from otoptic.training import load_recipe
+from otoptic.training.card import Card
 
 
 def logistic(x):
@@ -56,7 +58,7 @@ def predictions(cases=100, folds=5, gap=2.0, seed=0, name="test", every_fold=Fal
     )
 
 
-def save_run(folder, table, seed=7):
+def save_run(folder, table, seed=7, settings=()):
     save(folder / "predictions.csv", table)
     test = table.filter(set="test")
     folds = test["fold"].unique().sort()
@@ -67,15 +69,20 @@ def save_run(folder, table, seed=7):
         for fold in folds
     ]
     save(folder / "splits.csv", pl.concat(parts))
-    card = {
-        "recipe": {"name": "tiny"},
-        "seed": seed,
-        "parameters": 1237378,
-        "versions": {"keras": "9.9.9"},
-    }
+    recipe = load_recipe("keratitis-mobilenetv2", ["size=[96,96]", *settings])
+    card = Card(
+        task="binary",
+        classes=("normal", "diseased"),
+        network=recipe.network,
+        input=recipe.input,
+        recipe=msgspec.to_builtins(recipe),
+        seed=seed,
+        parameters=1237378,
+        versions={"keras": "9.9.9"},
+    )
     for fold in folds:
         (folder / f"fold-{fold}").mkdir()
-        (folder / f"fold-{fold}" / "card.json").write_text(json.dumps(card))
+        (folder / f"fold-{fold}" / "card.json").write_bytes(msgspec.json.encode(card))
     return folder
 
 

@@ -13,6 +13,7 @@ from otoptic import report as reports
 from otoptic import stats
 from otoptic.errors import UsageError, reporting
 from otoptic.figures import plot_format
+from otoptic.records import Record
 from otoptic.report.results import Result
 
 from ._options import Seed
@@ -39,12 +40,14 @@ def roc_compare(
     tables: Annotated[Names, typer.Argument(metavar="TABLE...", help="Tables of scores (CSV, TSV, "
         ".xlsx, JSON Lines; default stdin), run folders, or earlier results (.json) to make "
         "sections of. NAME=TABLE names a model, and NAME@SET=TABLE its set of cases.")] = None,
-    delong: Annotated[bool, _option(None, None, "DeLong's test of every pair, readers included "
-        "(without it: of the models, unless --bootstrap tests them).", "--delong")] = False,
+    delong: Annotated[bool, _option(None, None, "DeLong's intervals, as in pROC, and his test of "
+        "every pair, readers included (without it: of the models).", "--delong")] = False,
     bootstrap: Annotated[int, _option(None, "N", "Intervals and tests from N stratified bootstrap "
         "replicates.", show_default=False)] = 0,
     output_format: Annotated[Format | None, _option(None, "FORMAT", "table, json, csv or markdown "
         "(default: table on a terminal, json in a pipe).", "--format")] = None,
+    full: Annotated[bool, _option(None, None, "Print every table, not only the main ones.",
+        "--full")] = False,
     seed: Seed = 0,
     truth: Annotated[str | None, _option(COLUMNS, "COL", "The true class; COL,COL for labels "
         "that may co-occur.")] = None,
@@ -63,8 +66,9 @@ def roc_compare(
         "(0.8,1) or sensitivity (sensitivity:0.9,1).")] = None,
     unpaired: Annotated[bool, _option(CURVES, None, "The tables hold different cases, even where "
         "ids are equal.", "--unpaired")] = False,
-    threshold: Annotated[str | None, _option(DECISIONS, "RULE", "youden, topleft or a number "
-        "(default: the table's predictions, else youden).")] = None,
+    threshold: Annotated[str | None, _option(DECISIONS, "RULE", "youden, topleft, a number, "
+        "sensitivity:0.9 or specificity:0.9 (default: the table's predictions, else "
+        "youden).")] = None,
     validation: Annotated[Names, _option(DECISIONS, "TABLE", "Choose thresholds on this table; "
         "one for each model (default: a validation set in the tables).")] = None,
     ensemble: Annotated[Names, _option(READERS, "NAME=A,B", "Add the mean score of some curves, "
@@ -79,6 +83,8 @@ def roc_compare(
         "--no-cluster")] = False,
     by: Annotated[Names, _option(CASES, "COL", "Compare subgroups: sex, or age:18,40,65 with band "
         "edges; repeatable.")] = None,
+    over_folds: Annotated[bool, _option(CASES, None, "Test subgroups by their folds' figures, "
+        "not by cases, and show the folds' tables and bands.", "--over-folds")] = False,
     sets: Annotated[Names, _option(CASES, "NAME", "Report this set; repeatable (default: all but "
         "train and validation).", "--set")] = None,
     set_column: Annotated[str | None, _option(CASES, "COL", "Report each value of this column "
@@ -86,6 +92,12 @@ def roc_compare(
     plot: Annotated[Path | None, _option(REPORT, "FILE", "ROC plot: .png, .svg or .pdf.")] = None,
     plot_confusion: Annotated[Path | None, _option(REPORT, "FILE", "Confusion matrices.")] = None,
     report: Annotated[Path | None, _option(REPORT, "FILE", "Self-contained .html report.")] = None,
+    export: Annotated[Path | None, _option(REPORT, "DIR", "The report's figures as SVG and PDF, "
+        "and its tables as CSV.")] = None,
+    primary: Annotated[str | None, _option(REPORT, "MODEL", "The model that the summary and the "
+        "examples are about (default: the first).")] = None,
+    left_out: Annotated[Names, _option(REPORT, "TABLE", "Cases that reached no model, for the "
+        "flow diagram: case, status, reason; repeatable.")] = None,
     title: Annotated[str | None, _option(REPORT, "TEXT", "Title of the report or section.")] = None,
     note: Annotated[Names, _option(REPORT, "TEXT", "A remark under the title; repeatable.")] = None,
     pictures: Annotated[Names, _option(REPORT, "PATH", "Pictures from a folder, one picture or a "
@@ -100,13 +112,18 @@ def roc_compare(
     """
     given = dict(locals())
     _check_usage(tables, [plot, plot_confusion], report)
-    galleries = [reports.choose_pictures(source, max_pictures) for source in pictures or ()]
-    choices = {each.name: given[each.name] for each in fields(stats.Options) if given[each.name]}
-    result = _result(tables or ["-"], choices) | ({"title": title} if title else {})
-    for name, added in (("remarks", note), ("pictures", galleries)):
-        result |= {name: [*result.get(name, ()), *added]} if added else {}
-    _write_files(result, plot, plot_confusion, report)
-    _print(result, output_format or (Format.table if sys.stdout.isatty() else Format.json))
+    names = [each.name for each in fields(stats.Options)]
+    choices = {name: given[name] for name in names if given.get(name)}
+    result, verdicts = _result(tables or ["-"], choices, left_out or [], bool(pictures))
+    if title:
+        result["title"] = title
+    if note:
+        result["remarks"] = [*result.get("remarks", ()), *note]
+    for source in pictures or ():
+        chosen = reports.choose_pictures(source, max_pictures, verdicts)
+        result["pictures"] = [*result.get("pictures", ()), chosen]
+    _write_files(result, plot, plot_confusion, report, export)
+    _print(result, output_format or (Format.table if sys.stdout.isatty() else Format.json), full)
 
 
 def _check_usage(tables: Names, plots: list[Path | None], report: Path | None) -> None:
@@ -119,21 +136,26 @@ def _check_usage(tables: Names, plots: list[Path | None], report: Path | None) -
         raise UsageError("no input: name tables, or pipe one in (see --help)")
 
 
-def _result(inputs: list[str], choices: dict[str, Any]) -> Result:
-    """The analysis of the tables, merged with any earlier results among the inputs."""
+def _result(
+    inputs: list[str], choices: dict[str, Any], left_out: list[str], with_verdicts: bool
+) -> tuple[Result, list[Record]]:
+    """The analysis of the tables, merged with any earlier results, and each case's verdict."""
     saved = [reports.read_result(path) if ".json" in path.lower() else None for path in inputs]
     tables = [path for path, found in zip(inputs, saved, strict=True) if not found]
-    if not tables and choices:
-        flag = next(iter(choices)).replace("_", "-").replace("sets", "set")
-        raise UsageError(f"--{flag} needs a table: a saved result is not analysed again")
+    verdicts = []
     if tables:
-        saved[saved.index(None)] = stats.compare(*tables, on_error=fail, **choices)
+        analysis = stats.compare(*tables, on_error=fail, verdicts=with_verdicts, **choices)
+        verdicts = analysis.pop("verdicts", [])
+        saved[saved.index(None)] = reports.describe(analysis, left_out)
+    elif choices or left_out:
+        flag = next(iter(choices), "left_out").replace("_", "-").replace("sets", "set")
+        raise UsageError(f"--{flag} needs a table: a saved result is not analysed again")
     results = [result for result in saved if result]
-    return results[0] if len(results) == 1 else reports.merge_results(results)
+    return results[0] if len(results) == 1 else reports.merge_results(results), verdicts
 
 
 def _write_files(
-    result: Result, roc: Path | None, confusion: Path | None, page: Path | None
+    result: Result, roc: Path | None, confusion: Path | None, page: Path | None, export: Path | None
 ) -> None:
     if roc:
         with reporting(roc, fail):
@@ -141,20 +163,25 @@ def _write_files(
     if confusion:
         with reporting(confusion, fail):
             reports.plot_confusion(result, confusion)
+    if export and not page:
+        page = export / "report.html"
     if page:
         with reporting(page, fail):
-            reports.write_report(result, page, fail)
+            reports.write_report(result, page, fail, export)
 
 
-def _print(result: Result, output_format: Format) -> None:
+def _print(result: Result, output_format: Format, full: bool) -> None:
     if output_format is Format.json:
         emit(result)
         return
-    texts = {"table": reports.to_text, "markdown": reports.to_markdown, "csv": reports.to_csv_text}
-    if output_format is Format.table and sys.stdout.isatty():
-        text = reports.to_text(result, shutil.get_terminal_size().columns)
+    if output_format is Format.markdown:
+        text = reports.to_markdown(result)
+    elif output_format is Format.csv:
+        text = reports.to_csv_text(result)
+    elif sys.stdout.isatty():
+        text = reports.to_text(result, shutil.get_terminal_size().columns, full)
     else:
-        text = texts[output_format](result)
+        text = reports.to_text(result, full=full)
     write(text.encode(errors="replace"))
 
 
@@ -164,7 +191,8 @@ main = Command(
     examples=(
         "roc-compare a.csv b.csv --delong",
         "roc-compare ears.csv --cluster patient --bootstrap 2000 --plot roc.pdf",
-        "roc-compare run --by sex --by age:18,40,65 --report report.html",
+        "roc-compare run --by sex --by age:18,40,65 --report report.html --export figures",
+        "roc-compare run --threshold sensitivity:0.9 --full",
         "roc-compare run1 run2 graders.xlsx --ensemble cnn=models --ensemble human=readers",
         "roc-compare task1.json task2.json --title 'Both tasks' --report report.html",
     ),

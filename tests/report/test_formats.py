@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from functools import partial
 
 from markdown_it import MarkdownIt
 from pytest import approx
@@ -33,8 +34,17 @@ def test_text_fits_a_narrow_terminal_and_loses_no_figure():
     assert sorted(re.findall(r"\d+\.\d+", narrow)) == sorted(re.findall(r"\d+\.\d+", wide))
 
 
+def test_the_default_text_is_short_and_names_the_intervals_method():
+    result = compare(("a", predictions()), ("b", predictions(seed=1)))
+    short, full = to_text(result), to_text(result, full=True)
+    assert len(short.splitlines()) <= 40 and "Newcombe" in short
+    for title in ("Calibration and", "Likelihood ratios", "Variation between folds"):
+        assert title in full and title not in short
+
+
 def test_text_sends_no_control_character_to_the_terminal():
     assert "\x1b" not in to_text(named())
+    assert "[bold]x :smile:" in to_text(compare(("[bold]x :smile:", predictions())))
 
 
 def test_markdown_keeps_names_as_text_in_one_cell():
@@ -54,6 +64,6 @@ def test_every_format_holds_every_section():
         compare(multilabel(), by="sex") | {"title": "Labels"},
         compare(("net", predictions())),
     ]
-    for write in (to_text, to_markdown, to_csv_text):
+    for write in (partial(to_text, full=True), to_markdown, to_csv_text):
         text = write(merge_results(results))
         assert all(word in text for word in ("Labels", "bacteria + fungi", "sex = M", "diseased"))

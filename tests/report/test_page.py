@@ -10,7 +10,7 @@ from otoptic.errors import InputError
 from otoptic.records import to_json
 from otoptic.report import choose_pictures, merge_results, read_result, write_report
 from otoptic.stats import compare
-from stats_support import multilabel, predictions, save_run, two_models
+from stats_support import multilabel, only, predictions, save_run, two_models
 
 MARKUP = '<script>alert("x")<img src=x onerror=y>{{ 7*7 }}'
 
@@ -46,12 +46,30 @@ def test_one_self_contained_page_with_every_section(tmp_path):
     result = merge_results([run, compare(multilabel(), by="sex") | {"title": "Labels"}])
     page = Page(write_report(result, tmp_path / "r.html"))
     assert all(source.startswith("data:image/") for source in page.values("src"))
-    assert len(page.values("src")) == 2 + 2 + 4 + 3  # two sets, the labels, the pictures
-    assert page.values("href") == ["#section-1", "#section-2"]
-    expected = ["Results: external", "Cases in the splits of net", "1,237,378", "keras 9.9.9"]
-    expected += ["seed 7", "seed 11", "3 of 5", "Label combinations", "2. Labels"]
+    assert all(link.startswith(("#", "data:")) for link in page.values("href"))
+    assert {link[1:] for link in page.values("href") if link[0] == "#"} == set(page.values("id"))
+    expected = ["in the external set", "Cases in the splits of net", "1,237,378", "keras 9.9.9"]
+    expected += ["seed 7", "seed 11) (section 1).", "3 of 5", "Label combinations", "2. Labels"]
+    expected += ["Flow of cases", "between sets", "Subgroups of score", "net benefit", "Ethical"]
     assert [text for text in expected if text not in page.text] == []
-    assert str(tmp_path) not in page.text
+    assert str(tmp_path) not in (tmp_path / "r.html").read_text()
+
+
+def test_an_auc_has_one_interval_and_every_exhibit_is_exported(tmp_path):
+    result = compare(save_run(tmp_path / "net", predictions()), over_folds=True)
+    page = Page(write_report(result, tmp_path / "r.html", export=tmp_path / "files"))
+    (curve,) = result["curves"]
+    auc, bounds = f"{curve['auc']:.3f}", "{:.3f}\u2013{:.3f}".format(*curve["ci"])
+    assert f"AUC for diseased was {auc} (95% CI {bounds})" in page.text
+    folds = only(result["folds"], metric="auc")
+    assert "{:.3f}\u2013{:.3f}".format(*folds["ci"]) not in page.text
+    assert len(page.values("download")) > 10
+    for name in page.values("download"):
+        assert (tmp_path / "files" / name).stat().st_size
+        if name.endswith(".svg"):
+            assert (tmp_path / "files" / name).with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    (table,) = (tmp_path / "files").glob("table-*-area-under*.csv")
+    assert table.read_text("utf-8-sig").splitlines()[1] == f"net,{auc} ({bounds}),50,50"
 
 
 def test_markup_in_names_stays_text(tmp_path):
@@ -85,7 +103,7 @@ def test_records_give_captions_and_a_corrupt_picture_is_named_and_left_out(tmp_p
         [],
     )
     page = Page(write_report(result, tmp_path / "r.html", errors.append))
-    assert "a · ill 0.90" in page.text and "b · ill" not in page.text
+    assert "a · map of ill, p = 0.90" in page.text and "b · map" not in page.text
     assert [error.source for error in errors] == [str(folder / "b.png")]
 
 

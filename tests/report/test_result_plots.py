@@ -2,12 +2,16 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from otoptic.report import matrix_plots, plot_confusion, plot_roc, roc_plots
-from otoptic.report.matrix_plots import confusion_figure, matrices
+from otoptic.report import plot_confusion, plot_roc
+from otoptic.report.plots import matrices as matrix_plots
+from otoptic.report.plots import roc as roc_plots
+from otoptic.report.plots.lead import lead_figure
+from otoptic.report.plots.matrices import confusion_figure, matrices
+from otoptic.report.plots.metrics import class_figure, fold_figure
+from otoptic.report.plots.roc import roc_figure
 from otoptic.report.results import sets_of
-from otoptic.report.roc_plots import roc_figure
 from otoptic.stats import compare
-from stats_support import only, predictions, two_models
+from stats_support import multilabel, only, predictions, two_models
 
 
 def test_the_drawn_curve_has_the_area_of_its_legend_even_when_thinned():
@@ -18,27 +22,52 @@ def test_the_drawn_curve_has_the_area_of_its_legend_even_when_thinned():
         label = axes.get_legend().get_texts()[0].get_text()
     curve = result["curves"][0]
     assert len(x) <= 2002 and np.trapezoid(y, x) == approx(curve["auc"], abs=2e-4)
-    assert label == "a: {:.2f} ({:.2f}\u2013{:.2f})".format(curve["auc"], *curve["ci"])
+    assert label == "a: {:.3f} ({:.3f}\u2013{:.3f})".format(curve["auc"], *curve["ci"])
 
 
-def test_folds_give_a_band_and_a_yes_no_reader_a_point():
+def legend(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("over_folds", [False, True])
+@pytest.mark.parametrize("every_fold", [False, True])
+def test_folds_change_neither_the_curve_nor_its_legend(over_folds, every_fold):
+    result = compare(("net", predictions(gap=0.6, every_fold=every_fold)), over_folds=over_folds)
+    (curve,) = result["curves"]
+    expected = "{:.3f} ({:.3f}\u2013{:.3f})".format(curve["auc"], *curve["ci"])
+    with roc_figure(sets_of(result)) as figure:
+        x, y = figure.axes[0].lines[1].get_data()
+        assert legend(figure) == [f"net: {expected}"]
+        assert len(figure.axes[0].collections) == over_folds
+    with lead_figure(result) as figure:
+        assert legend(figure) == [f"test: {expected}"]
+    assert np.trapezoid(y, x) == approx(curve["auc"], abs=1e-3)
+
+
+def test_yes_no_readers_are_points_and_their_mean_a_ring():
     table = predictions()
-    result = compare(("net", table), ("_Ann", {"case": table["case"], "x": table["prediction"]}))
+    reads = {"case": table["case"], "reader1": table["prediction"], "reader2": table["truth"]}
+    result = compare(("net", table), reads)
     with roc_figure(sets_of(result)) as figure:
-        (axes,) = figure.axes
-        _, mean, point = axes.lines
-        assert len(axes.collections) == 1 and len(axes.get_legend().get_texts()) == 2
-    ann = only(result["operating_points"], name="_Ann")
-    assert point.get_xydata()[0] == approx([1 - ann["specificity"], ann["sensitivity"]], abs=1e-4)
-    area = np.trapezoid(mean.get_ydata(), mean.get_xdata())
-    assert area == approx(only(result["folds"], metric="auc")["mean"], abs=0.01)
+        _, _, first, second, mean = (line.get_xydata()[0] for line in figure.axes[0].lines)
+    row = only(result["operating_points"], name="reader1")
+    assert first == approx([1 - row["specificity"], row["sensitivity"]], abs=1e-4)
+    assert mean == approx((first + second) / 2, abs=1e-4)
 
 
-def test_a_set_that_every_fold_scored_shows_the_interval_over_cases():
-    result = compare(("net", predictions(40, name="external", every_fold=True)))
-    with roc_figure(sets_of(result)) as figure:
-        label = figure.axes[0].get_legend().get_texts()[0].get_text()
-    assert label.endswith("({:.2f}\u2013{:.2f})".format(*result["curves"][0]["ci"]))
+def test_each_class_and_fold_is_drawn_where_the_tables_have_it():
+    result = compare(("a", multilabel()), ("b", multilabel().with_columns(prediction_fungi=1)))
+    (part,) = sets_of(result)
+    with class_figure(part) as figure:
+        points = [line.get_xydata() for line in figure.axes[0].lines if len(line.get_xdata()) == 1]
+    expected = [row["sensitivity"] for row in result["operating_points"] if "tp" in row]
+    assert [point[0, 0] for point in points] == expected
+    assert [round(point[0, 1]) for point in points] == [0, 1, 2] * 2
+    with fold_figure(part) as figure:
+        drawn = figure.axes[0].lines[0].get_xdata()
+    assert (
+        list(drawn) == only(result["folds"], name="a", class_="macro", metric="accuracy")["values"]
+    )
 
 
 def test_confusion_rows_are_true_and_columns_predicted():

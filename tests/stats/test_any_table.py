@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from otoptic.errors import OtopticError
 from otoptic.report import to_markdown
-from otoptic.report.methods import methods
+from otoptic.report.prose.methods import methods
 from otoptic.stats import compare
 
 OPTIONS = {"bootstrap": 100, "partial": "0.8", "by": "sex", "cluster": "patient", "delong": True}
@@ -51,5 +51,5 @@ def test_a_result_or_our_own_error(kind, rows, seed, flags):
         assert "\n" not in str(error)
         return
     assert json.loads(json.dumps(result, allow_nan=False)) == result
-    assert "nan" not in to_markdown(result) + methods(result)
+    assert "nan" not in to_markdown(result) + str(methods([result]))
     assert all(0 <= row["p"] <= 1 for row in result["comparisons"] if row["p"] is not None)

@@ -85,8 +85,11 @@ def test_obuchowski_1997_with_uneven_clusters():
 def test_copies_within_a_cluster_add_nothing():
     columns = two_models(60)
     truth, a, patient = (np.tile(x, 3) for x in (columns["truth"], columns["a"], np.arange(60)))
-    once = auc_interval(columns["truth"], columns["a"])
-    assert auc_interval(truth, a, clusters=patient) == approx(once)
+    for delong, tolerance in ((True, 1e-9), (False, 0.005)):
+        once = auc_interval(columns["truth"], columns["a"], delong=delong)
+        assert auc_interval(truth, a, clusters=patient, delong=delong) == approx(
+            once, abs=tolerance
+        )
 
 
 def test_near_ties_are_not_ties():

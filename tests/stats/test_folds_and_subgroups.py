@@ -6,6 +6,7 @@ from scipy import stats
 from sklearn.metrics import f1_score, roc_auc_score
 
 from otoptic.errors import UsageError
+from otoptic.report import describe
 from otoptic.stats import auc_interval, compare, holm
 from stats_support import multilabel, only, predictions, save, save_run, two_models
 
@@ -51,7 +52,7 @@ def test_sets_are_never_pooled_and_a_case_that_every_fold_scored_counts_once(tmp
     test, external = predictions(), predictions(40, name="external", every_fold=True)
     run = save_run(tmp_path / "net", pl.concat([test, predictions(name="validation")]))
     outside = save(tmp_path / "x.csv", external.with_columns(set=None))
-    result = compare(run, f"net@external={outside}")
+    result = describe(compare(run, f"net@external={outside}"))
     assert [(row["name"], row["set"]) for row in result["curves"]] == [
         ("net", "test"),
         ("net", "external"),
@@ -71,13 +72,13 @@ def test_sets_are_never_pooled_and_a_case_that_every_fold_scored_counts_once(tmp
 def test_a_damaged_card_costs_only_the_description(tmp_path):
     run = save_run(tmp_path / "net", predictions())
     (run / "fold-1" / "card.json").write_text('{"seed": "x')
-    result = compare(run)
-    assert result["curves"] and not result["models"] and "not a model card" in result["notes"][0]
+    result = describe(compare(run))
+    assert result["curves"] and not result["models"] and "card.json: damaged" in result["notes"][0]
 
 
 def test_subgroups_over_folds_as_in_the_keratitis_paper():
     table = multilabel(800)
-    result = compare(table, by=["sex", "age:18,40,65"])
+    result = compare(table, by=["sex", "age:18,40,65"], over_folds=True)
     bands = table.with_columns(age=np.digitize(table["age"], [18, 40, 65]))
     for column, test in (("sex", stats.ttest_ind), ("age", stats.f_oneway)):
         samples = [
@@ -93,6 +94,19 @@ def test_subgroups_over_folds_as_in_the_keratitis_paper():
     assert [row["p_holm"] for row in family] == holm([row["p"] for row in family])
     band = only(result["subgroups"], subgroup="18 to <40", class_="macro")
     assert band["cases"] == table["age"].is_between(18, 39).sum()
+
+
+def test_folds_do_not_hide_a_gap_between_subgroups():
+    """One fold's scores are far better than the others', which swamps a test of fold means."""
+    table = predictions(2000, gap=0).with_columns(ill=pl.col("truth") == "diseased")
+    gap = pl.when(fold=1).then(0.6).otherwise(0.02) + 0.15 * (pl.col("sex") == "male")
+    table = table.with_columns(p_diseased=pl.col("p_diseased") + gap * pl.col("ill")).drop("ill")
+    by_cases, by_folds, without = (
+        only(compare(given, by="sex", over_folds=over)["subgroup_tests"], metric="auc")
+        for given, over in ((table, False), (table, True), (table.with_columns(fold=1), False))
+    )
+    assert by_cases["over"] == "cases" and by_cases["p"] == without["p"] < 1e-4
+    assert by_folds["p"] > 0.1
 
 
 def test_subgroups_over_cases_without_folds():

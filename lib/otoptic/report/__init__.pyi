@@ -1,13 +1,15 @@
+from .description import describe
 from .examples import choose_pictures
 from .formats import to_csv_text, to_markdown, to_text
 from .gallery import write_gallery
 from .page import write_report
-from .result_plots import plot_confusion, plot_roc
+from .plots.files import plot_confusion, plot_roc
 from .results import merge_results
 from .saved_results import read_result
 
 __all__ = [
     "choose_pictures",
+    "describe",
     "merge_results",
     "plot_confusion",
     "plot_roc",

@@ -3,8 +3,12 @@
 import base64
 import io
 import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -15,53 +19,146 @@ from otoptic.images import IMAGE_SUFFIXES, read_image
 from otoptic.records import Record, read_records
 
 PICTURE_FIELDS = ("overlay", "preview", "image")
-SMALL_PX, LARGE_PX = 640, 1600
+SMALL_PX, LARGE_PX = 640, 1400
+Item = TypeVar("Item")
 
 
-def _caption(record: Record) -> str:
-    parts = [str(record.get("case", ""))]
-    if isinstance(record.get("bin"), list):
-        parts.append("sharpness " + "\u2013".join(map(str, record["bin"])))
-    if "class" in record and isinstance(record.get("probability"), float | int):
-        parts.append(f"{record['class']} {record['probability']:.2f}")
-    truth = "truth" if "truth" in record else "label"
-    for field, word in ((truth, truth), ("prediction", "predicted")):
-        if isinstance(value := record.get(field), str | int):
-            parts.append(f"{word}: {value}")
-    return " · ".join(filter(None, parts))
+@dataclass(frozen=True)
+class _Example:
+    path: Path
+    record: Record
+    """What is known of its case: the picture's own record, and a model's verdict."""
+
+    @property
+    def truth(self) -> str | None:
+        value = self.record.get("truth", self.record.get("label"))
+        return str(value) if isinstance(value, str | int) else None
+
+    @property
+    def prediction(self) -> str | None:
+        value = self.record.get("prediction")
+        return str(value) if isinstance(value, str | int) else None
+
+    @property
+    def is_mistake(self) -> bool:
+        return "truth" in self.record and self.prediction not in (None, self.truth)
+
+    @property
+    def error(self) -> float:
+        """How sure a mistake was."""
+        scores = self.record.get("scores")
+        own = 1 - scores.get(self.truth, 0) if isinstance(scores, dict) else 0
+        return float(self.record.get("error", own))
+
+    @property
+    def caption(self) -> str:
+        record = self.record
+        parts = [str(record.get("case", ""))]
+        if isinstance(record.get("bin"), list):
+            parts.append("sharpness " + "\u2013".join(map(str, record["bin"])))
+        if self.truth is not None:
+            parts.append(f"truth: {self.truth}")
+        if self.prediction is not None:
+            parts.append(f"predicted: {self.prediction}")
+        if "class" in record and isinstance(record.get("probability"), float | int):
+            parts.append(f"map of {record['class']}, p = {record['probability']:.2f}")
+        elif isinstance(scores := record.get("scores"), dict) and scores:
+            name = max(scores, key=scores.__getitem__)
+            parts.append(f"score of {name}: {scores[name]:.2f}")
+        if record.get("declined") or record.get("unfamiliar") is True:
+            parts.append("declined as unfamiliar")
+        return " · ".join(filter(None, parts))
 
 
-def _from_records(path: Path) -> dict[Path, str]:
-    found: dict[Path, str] = {}
+def _from_records(path: Path) -> dict[Path, Record]:
+    found: dict[Path, Record] = {}
     with path.open("rb") as file:
         for record in read_records(file, path):
             names = (str(record.get(field, "")) for field in PICTURE_FIELDS)
             if name := next((n for n in names if n.lower().endswith(IMAGE_SUFFIXES)), None):
-                found.setdefault(path.parent / name, _caption(record))
+                found.setdefault(path.parent / name, record)
     return found
 
 
-def _pictures(path: Path) -> dict[Path, str]:
-    """Each picture with its caption."""
+def _pictures(path: Path) -> dict[Path, Record]:
     if path.is_dir():
         files = visible_files(path, IMAGE_SUFFIXES)
-        return {file: file.relative_to(path).with_suffix("").as_posix() for file in files}
+        return {file: {"case": file.relative_to(path).with_suffix("").as_posix()} for file in files}
     path.stat()
-    return {path: ""} if path.suffix.lower() in IMAGE_SUFFIXES else _from_records(path)
+    return {path: {}} if path.suffix.lower() in IMAGE_SUFFIXES else _from_records(path)
 
 
-def choose_pictures(source: Source, most: int = 12) -> dict[str, Any]:
-    """An entry for a result's `pictures`: evenly spaced ones from `[HEADING=]PATH`."""
+def _judged(pictures: dict[Path, Record], verdicts: Sequence[Record]) -> list[_Example]:
+    """Give each picture its case's verdict.
+
+    A case may lack the leading folders of its namesake, if it is the only one that would fit.
+    """
+    by_case = {verdict["case"]: verdict for verdict in verdicts}
+    by_ending = defaultdict(list)
+    for case, verdict in by_case.items():
+        parts = case.split("/")
+        for start in range(1, len(parts)):
+            by_ending["/".join(parts[start:])].append(verdict)
+    examples = []
+    for path, record in pictures.items():
+        case = str(record.get("case"))
+        fitting = [by_case[case]] if case in by_case else by_ending[case]
+        examples.append(_Example(path, record | fitting[0] if len(fitting) == 1 else record))
+    return examples
+
+
+def _evenly(items: Sequence[Item], most: int) -> list[Item]:
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[at] for at in places]
+
+
+def _telling(examples: list[_Example], most: int) -> list[_Example]:
+    """Half are the worst mistakes, and the rest right answers from each class in turn."""
+    first_of_case: dict[Any, _Example] = {}
+    for each in examples:
+        first_of_case.setdefault(each.record.get("case", each.path), each)
+    pool = examples if len(examples) <= most else list(first_of_case.values())
+    mistakes = sorted((each for each in pool if each.is_mistake), key=lambda each: -each.error)
+    by_class = defaultdict(list)
+    for each in pool:
+        if not each.is_mistake:
+            by_class[each.truth].append(each)
+    in_turn = zip_longest(*(_evenly(each, most) for each in by_class.values()))
+    right = list(filter(None, chain.from_iterable(in_turn)))
+    shown = mistakes[: max((most + 1) // 2, most - len(right))]
+    return shown + right[: most - len(shown)]
+
+
+def choose_pictures(source: Source, most: int = 12, verdicts: Sequence[Record] = ()) -> Record:
+    """An entry for a result's `pictures`: the worst mistakes, then right answers of each class.
+
+    Where no truth and prediction are known, the pictures are evenly spaced.
+
+    Args:
+        source: `[HEADING=]PATH` of a folder, one picture, or a file of records.
+        most: How many pictures to take.
+        verdicts: The table of that name, from `compare(..., verdicts=True)`.
+
+    Example:
+        >>> result = compare("runs/quick", verdicts=True)
+        >>> result["pictures"] = [choose_pictures("Eyes=photos", 8, result.pop("verdicts"))]
+    """
     heading, path = "Examples", os.fspath(source)
     if "=" in path and not os.path.lexists(path):
         heading, _, path = path.partition("=")
     with reporting(path):
-        found = list(_pictures(Path(path)).items())
-    if not found:
+        examples = _judged(_pictures(Path(path)), verdicts)
+    if not examples:
         raise InputError(f"no pictures; records need one in {' or '.join(PICTURE_FIELDS)}", path)
-    chosen = np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int)
-    items = [{"path": str(found[at][0].absolute()), "caption": found[at][1]} for at in chosen]
-    return {"heading": heading, "total": len(found), "items": items}
+    if judged := [each for each in examples if "truth" in each.record and each.prediction]:
+        chosen, rule = _telling(judged, most), "the worst mistakes first, then each class in turn"
+    else:
+        chosen, rule = _evenly(examples, most), "evenly spaced"
+    items = [
+        {"path": str(each.path.absolute()), "caption": each.caption, "mistake": each.is_mistake}
+        for each in chosen
+    ]
+    return {"heading": heading, "total": len(examples), "chosen": rule, "items": items}
 
 
 def data_uri(content: bytes, media_type: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 FORMAT_VERSION = 1
@@ -40,6 +41,35 @@ class SetResult:
         return self.classes[0] if self.binary else "macro"
 
     @property
+    def over_folds(self) -> bool:
+        return bool(self.result["settings"].get("over_folds"))
+
+    @cached_property
+    def everyone(self) -> list[str]:
+        """The raters of all the sets. Readers come last, so that a model keeps its place."""
+        rows = sorted(self.result["curves"], key=lambda row: row["role"] == "reader")
+        return list(dict.fromkeys(row["name"] for row in rows))
+
+    @property
+    def primary(self) -> str:
+        """The rater that the summary is about."""
+        return str(self.result["settings"].get("primary") or self.everyone[0])
+
+    @cached_property
+    def models(self) -> list[str]:
+        """This set's models and ensembles."""
+        return list(dict.fromkeys(row["name"] for row in self["curves"] if row["role"] != "reader"))
+
+    def style_of(self, name: str) -> int:
+        """A rater's place, which gives it one colour in every figure."""
+        return self.everyone.index(name)
+
+    def main_row(self, table: str) -> dict[str, Any]:
+        """The primary rater's row for the headline class, or an empty one."""
+        rows = (r for r in self[table] if (r["name"], r["class"]) == (self.primary, self.headline))
+        return next(rows, {})
+
+    @property
     def summary(self) -> str:
         """The cohort in one line."""
         cohort = self.cohort
@@ -65,7 +95,14 @@ def section_title(section: Result) -> str:
 
 
 def merge_results(results: Sequence[Result]) -> Result:
-    """One result with a section for each, in order."""
+    """One result with a section for each, in order.
+
+    Args:
+        results: Results of `otoptic.stats.compare` or `read_result`, or earlier merged ones.
+
+    Example:
+        >>> both = merge_results([compare("task1.csv"), compare("task2.csv")])
+    """
     sections = [section for result in results for section in sections_of(result)]
     merged = [result for result in results if "sections" in result]
     return {

@@ -10,7 +10,18 @@ import polars as pl
 from otoptic import __version__
 from otoptic.errors import OnError, raise_error
 from otoptic.stats import selection
-from otoptic.stats.analyses import calls, cohort, curves, folds, readers, subgroups
+from otoptic.stats.analyses import (
+    calls,
+    cohort,
+    curves,
+    declined,
+    folds,
+    probabilities,
+    readers,
+    sets,
+    subgroups,
+    verdicts,
+)
 from otoptic.stats.areas import AreaCache
 from otoptic.stats.arrays import Row
 from otoptic.stats.ensembles import add_ensembles
@@ -18,27 +29,27 @@ from otoptic.stats.options import Options
 from otoptic.stats.reading.sources import sources
 from otoptic.stats.reading.studies import load
 from otoptic.stats.results import Notes, plain
-from otoptic.stats.runs import run_rows
 from otoptic.stats.study import Study
 from otoptic.stats.thresholds import decide
 
 FORMAT_VERSION = 1
 
 
-def _tables(
-    study: Study, validation: Study | None, options: Options, notes: Notes
-) -> dict[str, Iterable[Row]]:
-    areas = AreaCache(study, options)
-    study = decide(areas, validation, notes)
+def _tables(areas: AreaCache, validation: Study | None, notes: Notes) -> dict[str, Iterable[Row]]:
+    study, options = decide(areas, validation, notes), areas.options
     pairs = selection.pairs(study, options, notes)
     models = readers.challengers(study, options, notes)
     per_fold = {r: folds.fold_values(study, r.by_fold) for r in study.raters if r.by_fold}
     by_subgroup, subgroup_tests = subgroups.subgroup_rows(study, options, notes)
     multilabel = study.task.kind == "multilabel"
-    return {
+    tables: dict[str, Iterable[Row]] = {
         "curves": curves.curve_rows(study, areas, notes),
-        "comparisons": curves.comparison_rows(pairs, areas),
+        "comparisons": curves.comparison_rows(pairs, areas, notes),
         "operating_points": calls.operating_rows(study),
+        "declined": declined.declined_rows(study, areas),
+        "calibration": probabilities.calibration_rows(study, areas),
+        "decision_curves": probabilities.decision_curve_rows(study, areas),
+        "precision_recall": probabilities.precision_recall_rows(study, areas),
         "confusion": calls.confusion_rows(study),
         "correctness": calls.correctness_rows(study, pairs, options),
         "folds": folds.fold_rows(per_fold),
@@ -47,19 +58,27 @@ def _tables(
         "reader_tests": readers.reader_test_rows(study, areas, models),
         "anova": readers.anova_rows(study, models, options),
         "kappa": readers.kappa_rows(study),
+        "agreement": readers.agreement_rows(study, models),
         "subgroups": by_subgroup,
         "subgroup_tests": subgroup_tests,
         "cohort": [cohort.cohort_row(study)],
+        "characteristics": cohort.characteristic_rows(study.covariates),
         "combinations": cohort.combination_rows(study) if multilabel else [],
         "correlations": cohort.correlation_rows(study) if multilabel else [],
         "shapes": curves.shape_rows(study, areas),
     }
+    if options.verdicts and (primary := selection.primary(study, options)):
+        tables["verdicts"] = verdicts.verdict_rows(study, primary)
+    return tables
 
 
-def _settings(study: Study, options: Options) -> Row:
+def _settings(studies: list[Study], options: Options) -> Row:
+    primary = next(filter(None, (selection.primary(study, options) for study in studies)))
     return {
-        "task": study.task.kind,
-        "classes": study.task.targets,
+        "task": studies[0].task.kind,
+        "classes": studies[0].task.targets,
+        "primary": primary.name,
+        "over_folds": options.over_folds,
         "bootstrap": options.bootstrap,
         "seed": options.seed,
         "partial": options.partial_range and vars(options.partial_range),
@@ -75,9 +94,19 @@ def _settings(study: Study, options: Options) -> Row:
 def compare(*tables: Any, on_error: OnError = raise_error, **choices: Any) -> dict[str, Any]:
     """Analyse tables as `roc-compare` does, and return its JSON object.
 
-    A table is a path, a run folder, `NAME=PATH`, `-` for stdin, or columns in memory (a dict of
-    sequences, or a polars frame); `(NAME, table)` names one. The keywords
-    are the fields of `Options`.
+    Args:
+        tables: Each is a path, a run folder, `NAME=PATH`, `-` for stdin, or columns in memory (a
+            dict of sequences, or a frame); `(NAME, table)` names one.
+        on_error: Receives the error of a table that cannot be read. By default it is raised.
+        choices: The fields of `Options`.
+
+    Run folders are listed under `runs`, which `otoptic.report.describe` turns into the tables
+    `models`, `splits` and `left_out`.
+
+    Example:
+        >>> result = compare({"truth": [0, 0, 1, 1], "cnn": [0.1, 0.6, 0.4, 0.9]}, threshold=0.5)
+        >>> result["curves"][0]["auc"]
+        0.75
     """
     options, notes = Options(**choices), Notes()
     loaded = load(sources(tables or ["-"]), options, notes, on_error)
@@ -86,11 +115,15 @@ def compare(*tables: Any, on_error: OnError = raise_error, **choices: Any) -> di
     selection.require(studies, paired, "--compare")
     selection.require(studies, options.panel, "--panel")
     selection.require(studies, options.readers, "--readers")
+    selection.require(studies, [options.primary] if options.primary else [], "--primary")
     result: dict[str, Any] = {"curves": [], "comparisons": []}
-    for study in studies:
-        context = {"set": study.name} if study.name else {}
-        for name, rows in _tables(study, loaded.validation, options, notes).items():
+    caches = [AreaCache(study, options) for study in studies]
+    for areas in caches:
+        context = {"set": areas.study.name} if areas.study.name else {}
+        for name, rows in _tables(areas, loaded.validation, notes).items():
             result.setdefault(name, []).extend(row | context for row in rows)
-    result["models"], result["splits"] = run_rows(loaded.sources, notes)
-    result |= {"notes": list(notes.texts), "settings": _settings(studies[0], options)}
+    result |= {"set_tests": sets.set_test_rows(caches), "models": [], "splits": []}
+    if runs := dict.fromkeys((each.name, each.run) for each in loaded.sources if each.run):
+        result["runs"] = [{"name": name, "path": str(run.absolute())} for name, run in runs]
+    result |= {"notes": list(notes.texts), "settings": _settings(studies, options)}
     return plain(result | {"format_version": FORMAT_VERSION})

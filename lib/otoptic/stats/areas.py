@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from otoptic.stats.arrays import Floats, Row
-from otoptic.stats.methods import bootstrap, delong
+from otoptic.stats.methods import auc_score, bootstrap, delong
 from otoptic.stats.methods.curve import Curve
 from otoptic.stats.methods.delong import Estimate
+from otoptic.stats.methods.significance import Interval
 from otoptic.stats.options import Options
 from otoptic.stats.study import MACRO, Reads, Study
 
@@ -81,21 +82,33 @@ class Areas:
             f"needs two cases of each class: {curve.positives} positive, {curve.negatives} negative"
         )
 
+    def _interval(self, target: str, estimate: Estimate) -> tuple[str, Interval | None]:
+        """The method and its interval. Replicates that are all alike make no interval."""
+        if self.options.bootstrap:
+            found = bootstrap.percentile_interval(self.replicates[target][0])
+            if found is None or found[0] < found[1]:
+                return "bootstrap", found
+        elif self.options.delong:
+            return "delong", estimate.ci
+        curves = [self.usable[name] for name in self.parts(target)]
+        units = self.study.units(self.reads)
+        return auc_score.METHOD, auc_score.score_interval(estimate, curves, units)
+
     def fields(self, target: str) -> Row:
         """The AUC with its interval and counts, as the fields of a result row."""
         curve, estimate = self.curves.get(target), self.estimate(target)
+        method, bounds = self._interval(target, estimate) if estimate else (None, None)
         row: Row = {
             "auc": self.auc(target),
-            "ci": estimate and estimate.ci,
+            "ci": bounds,
             "se": estimate and math.sqrt(estimate.variance),
-            "ci_method": "bootstrap" if self.options.bootstrap else "delong",
+            "ci_method": method,
             "positives": curve and curve.positives,
             "negatives": curve and curve.negatives,
         }
         resampled = self.replicates[target] if self.options.bootstrap and estimate else None
         if resampled is not None:
-            row["ci"] = bootstrap.percentile_interval(resampled[0])
-            row["se"] = np.nanstd(resampled[0], ddof=1) if row["ci"] else None
+            row["se"] = np.nanstd(resampled[0], ddof=1) if bounds else None
         if partial := self.options.partial_range:
             row["partial_auc"] = self.partial_auc(target)
             row["partial_auc_standardised"] = partial.standardised(row["partial_auc"])

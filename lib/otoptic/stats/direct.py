@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from otoptic.errors import InputError
-from otoptic.stats.methods import delong
+from otoptic.errors import InputError, UsageError
+from otoptic.stats.methods.auc_score import score_interval
 from otoptic.stats.methods.bootstrap import percentile_interval, replicates
 from otoptic.stats.methods.curve import Curve, Rule
-from otoptic.stats.methods.delong import Estimate, Units
+from otoptic.stats.methods.delong import Estimate, Units, estimate, paired_test
 from otoptic.stats.methods.significance import Interval, Outcome
+from otoptic.stats.options import Options
 
 
 def _curve(truth: ArrayLike, scores: ArrayLike) -> Curve:
@@ -33,13 +34,22 @@ def _units(curve: Curve, clusters: ArrayLike | None) -> Units:
 
 
 def _estimate(curve: Curve, units: Units) -> Estimate:
-    if found := delong.estimate(curve, units):
+    if found := estimate(curve, units):
         return found
     raise InputError("a variance needs two cases, or clusters, of each class")
 
 
 def auc(truth: ArrayLike, scores: ArrayLike) -> float:
-    """The area under the empirical ROC curve, ties counting half."""
+    """The area under the empirical ROC curve, ties counting half.
+
+    Args:
+        truth: 0 or 1 for each case.
+        scores: A number for each case, higher for 1.
+
+    Example:
+        >>> auc([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])
+        0.75
+    """
     return _curve(truth, scores).auc
 
 
@@ -48,27 +58,66 @@ def auc_interval(
     scores: ArrayLike,
     *,
     clusters: ArrayLike | None = None,
+    delong: bool = False,
     bootstrap: int = 0,
     seed: int = 0,
 ) -> Interval:
-    """The AUC's 95% interval: DeLong's, or from that many stratified bootstrap replicates."""
+    """The AUC's 95% interval, as `roc-compare` gives it.
+
+    Args:
+        truth: 0 or 1 for each case.
+        scores: A number for each case, higher for 1.
+        clusters: Each case's patient, where cases are not independent.
+        delong: Give DeLong's interval, as pROC does, in place of the score interval.
+        bootstrap: Give the percentiles of this many stratified replicates instead.
+        seed: The seed of the replicates.
+
+    Example:
+        >>> low, high = auc_interval([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])
+    """
     curve = _curve(truth, scores)
     units = _units(curve, clusters)
-    found = _estimate(curve, units).ci
+    found = _estimate(curve, units)
     if bootstrap:
-        return percentile_interval(replicates([curve], units, bootstrap, seed)[0, 0]) or found
-    return found
+        bounds = percentile_interval(replicates([curve], units, bootstrap, seed)[0, 0])
+        if bounds and bounds[0] < bounds[1]:
+            return bounds
+    elif delong:
+        return found.ci
+    return score_interval(found, [curve], units)
 
 
 def delong_test(
     truth: ArrayLike, a: ArrayLike, b: ArrayLike, *, clusters: ArrayLike | None = None
 ) -> Outcome:
-    """The paired test of AUC(a) - AUC(b)."""
+    """The paired test of AUC(a) - AUC(b), with its `difference`, `ci`, `statistic` and `p`.
+
+    Args:
+        truth: 0 or 1 for each case.
+        a, b: Two models' scores of those cases.
+        clusters: Each case's patient, where cases are not independent.
+
+    Example:
+        >>> p = delong_test([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], [0.5, 0.6, 0.4, 0.7]).p
+    """
     first, second = _curve(truth, a), _curve(truth, b)
     units = _units(first, clusters)
-    return delong.paired_test(_estimate(first, units), _estimate(second, units))
+    return paired_test(_estimate(first, units), _estimate(second, units))
 
 
 def best_threshold(truth: ArrayLike, scores: ArrayLike, rule: Rule = "youden") -> float:
-    """The threshold by Youden's index or nearest the top left; `score >= threshold` is positive."""
-    return _curve(truth, scores).threshold(rule)
+    """The threshold that a rule chooses; `score >= threshold` is positive.
+
+    Args:
+        truth: 0 or 1 for each case.
+        scores: A number for each case, higher for 1.
+        rule: `youden`, `topleft`, or a floor such as `sensitivity:0.9` or `specificity:0.95`.
+
+    Example:
+        >>> best_threshold([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], "sensitivity:1")
+        0.25
+    """
+    checked = Options(threshold=rule).rule
+    if not isinstance(checked, str):
+        raise UsageError(f"a rule is a name such as youden, got {rule!r}")
+    return _curve(truth, scores).threshold(checked)

@@ -15,6 +15,13 @@ _LISTS = ("score", "sets", "readers", "order", "compare", "ensemble", "panel", "
 
 @dataclass(frozen=True)
 class Options:
+    """What `compare` takes as keywords. docs/commands.md describes the flag of each name.
+
+    Example:
+        >>> Options(threshold="sensitivity:0.9", by="sex").rule
+        'sensitivity:0.9'
+    """
+
     # Columns, where their names are not the usual ones
     truth: str | None = None
     score: Sequence[str] = ()
@@ -32,6 +39,8 @@ class Options:
     unpaired: bool = False
     by: Sequence[str] = ()
     """`COLUMN`, or `COLUMN:EDGE,EDGE` for bands of a number."""
+    over_folds: bool = False
+    """Compare subgroups by their folds' figures, as some papers do, rather than by cases."""
     # Curves and their comparison
     delong: bool = False
     bootstrap: int = 0
@@ -46,6 +55,11 @@ class Options:
     # Operating points
     threshold: str | float | None = None
     validation: Sequence[Any] = ()
+    # For a report
+    primary: str | None = None
+    """The model that a summary is about; by default the first."""
+    verdicts: bool = False
+    """Add the table `verdicts`, with a row for each case that the primary model scored."""
 
     def __post_init__(self) -> None:
         if isinstance(self.order, str):
@@ -73,13 +87,17 @@ class Options:
             return "youden" if self.validation else None
         name = str(self.threshold).lower().replace("-", "")
         if name in ("youden", "topleft"):
-            return "youden" if name == "youden" else "topleft"
-        numbers = _numbers(str(self.threshold))
-        if len(numbers) != 1:
-            raise UsageError(
-                f"--threshold takes youden, topleft or a number, got {self.threshold!r}"
-            )
-        return numbers[0]
+            return name
+        metric, _, text = str(self.threshold).lower().rpartition(":")
+        numbers = _numbers(text)
+        if len(numbers) == 1 and not metric:
+            return numbers[0]
+        if len(numbers) == 1 and metric in ("sensitivity", "specificity") and 0 < numbers[0] <= 1:
+            return f"{metric}:{numbers[0]:g}"
+        raise UsageError(
+            "--threshold takes youden, topleft, a number, or a floor such as sensitivity:0.9 or "
+            f"specificity:0.95, got {self.threshold!r}"
+        )
 
     @cached_property
     def partial_range(self) -> Partial | None:

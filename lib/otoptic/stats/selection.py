@@ -39,6 +39,13 @@ def select(study: Study, selector: str, notes: Notes) -> list[Rater]:
     return [best]
 
 
+def primary(study: Study, options: Options) -> Rater | None:
+    """The rater that a summary is about: the one named, or else the first model."""
+    if options.primary:
+        return next(iter(select(study, options.primary, Notes(quiet=True))), None)
+    return next((rater for rater in study.raters if rater.automatic), study.raters[0])
+
+
 def split(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 

@@ -1,6 +1,6 @@
-"""The `cohort`, `combinations` and `correlations` tables, which describe the cases alone."""
+"""The `cohort`, `characteristics`, `combinations` and `correlations` tables: the cases alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ from otoptic.files import natural_key
 from otoptic.stats.arrays import Floats, Row, dot, ratio
 from otoptic.stats.study import Study
 
+MAX_LEVELS = 20
 MAX_CORRELATED = 12  # the commonest combinations of labels, and values of a covariate
 
 
@@ -22,8 +23,35 @@ def cohort_row(study: Study) -> Row:
         "clusters": study.clusters and study.clusters.count,
         "cluster_column": study.cluster_column,
         "classes": classes,
+        "without_truth": study.without_truth,
         "scored_by_several_folds": any(rater.folds_share_cases for rater in study.raters),
     }
+
+
+def characteristic_rows(columns: Mapping[str, pl.Series]) -> Iterator[Row]:
+    """A number's median and quartiles, and a category's counts. Rare values are pooled."""
+    for name, values in columns.items():
+        known = values.drop_nulls()
+        if len(known) and known.dtype.is_numeric():
+            low, median, high = np.quantile(known.to_numpy(), [0.25, 0.5, 0.75])
+            yield {
+                "variable": name,
+                "cases": len(known),
+                "median": median,
+                "quartiles": (low, high),
+            }
+        else:
+            counts = (
+                known.rename("level")
+                .value_counts()
+                .sort("count", "level", descending=[True, False])
+            )
+            for level, count in counts.head(MAX_LEVELS).iter_rows():
+                yield {"variable": name, "level": level, "cases": count}
+            if others := counts["count"][MAX_LEVELS:].sum():
+                yield {"variable": name, "level": "all others", "cases": others}
+        if len(known) < len(values):
+            yield {"variable": name, "level": "not recorded", "cases": len(values) - len(known)}
 
 
 def _commonest(study: Study) -> list[tuple[int, int]]:

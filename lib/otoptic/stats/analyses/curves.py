@@ -26,8 +26,8 @@ def _remark(study: Study, row: Row, notes: Notes) -> None:
         hint = f"a higher score is taken to mean {row['class']}"
         hint += "; if not, check --positive" if study.task.kind == "binary" else ""
         notes.add(study.where(f"{name} has an AUC below 0.5: {hint}"))
-    elif row["auc"] == 1:
-        notes.add("an AUC of 1 has no variance, so its interval and tests overstate the certainty")
+    elif row["auc"] == 1 and row["ci_method"] == "delong":
+        notes.add("by DeLong's method an AUC of 1 has no variance, so its interval is too short")
 
 
 def curve_rows(study: Study, areas: AreaCache, notes: Notes) -> Iterator[Row]:
@@ -72,7 +72,9 @@ def _tests(a: Areas, b: Areas, paired: bool) -> Iterator[tuple[str, Outcome]]:
                 yield target, outcome
 
 
-def comparison_rows(pairs: Sequence[tuple[Rater, Rater]], areas: AreaCache) -> list[Row]:
+def comparison_rows(
+    pairs: Sequence[tuple[Rater, Rater]], areas: AreaCache, notes: Notes
+) -> list[Row]:
     """Paired on the cases that both read; unpaired if they share none."""
     rows = []
     for a, b in pairs:
@@ -80,8 +82,11 @@ def comparison_rows(pairs: Sequence[tuple[Rater, Rater]], areas: AreaCache) -> l
         shared = len(ours.cases)
         if not shared:
             ours, theirs = a.reads, b.reads
-        for target, outcome in _tests(areas(ours), areas(theirs), shared > 0):
+        first, second = areas(ours), areas(theirs)
+        for target, outcome in _tests(first, second, shared > 0):
             row = {"a": a.name, "b": b.name, **outcome_fields(outcome), "class": target}
+            if 1 in (first.auc(target), second.auc(target)):
+                notes.add("an AUC of 1 has no variance, so tests of it overstate the certainty")
             row |= {"paired": shared > 0, "cases": shared or len(ours.cases) + len(theirs.cases)}
             rows.append(row | {"family": outcome.method.replace(" unpaired", "")})
     for row in with_holm(rows, ("class", "family")):
@@ -106,12 +111,12 @@ def _fold_band(curves: Sequence[Curve]) -> Row:
 def shape_rows(study: Study, areas: AreaCache) -> Iterator[Row]:
     """What a plot draws, so that a saved result can be drawn again without its tables."""
     for rater in study.raters:
-        folds = rater.by_fold.each_fold().values() if rater.by_fold else ()
+        banded = rater.by_fold if areas.options.over_folds else None
+        folds = banded.each_fold().values() if banded else ()
         per_fold = [areas(reads).curves for reads in folds]
         for target, curve in areas(rater.reads).usable.items():
             row = {"name": rater.name, "class": target, "point": rater.yes_no, **_outline(curve)}
             defined = [each[target] for each in per_fold if each[target].defined]
             if len(defined) > 1:
-                # Where the folds scored the same cases, their mean curve has no honest interval.
-                row |= _fold_band(defined) | {"draw_mean": not rater.folds_share_cases}
+                row |= _fold_band(defined)
             yield row

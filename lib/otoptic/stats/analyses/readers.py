@@ -1,25 +1,26 @@
-"""The `reader_means`, `reader_tests`, `anova` and `kappa` tables."""
+"""The `reader_means`, `reader_tests`, `anova`, `kappa` and `agreement` tables."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from otoptic.stats.areas import AreaCache, mean_if_complete
 from otoptic.stats.arrays import Row
-from otoptic.stats.methods import agreement
-from otoptic.stats.methods.delong import Estimate
+from otoptic.stats.methods import agreement, confusion, panel_agreement
+from otoptic.stats.methods.delong import Estimate, Units
 from otoptic.stats.methods.obuchowski_rockette import jackknife, reader_mean_test
 from otoptic.stats.methods.significance import clipped, one_way_anova
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
 from otoptic.stats.selection import select
-from otoptic.stats.study import Rater, Reads, Study, in_common
+from otoptic.stats.study import THIS_DATA, Rater, Reads, Study, in_common
 from otoptic.stats.thresholds import has_firm_calls
 
 MAX_RATING_LEVELS = 10  # with more, two reads are compared by their calls
+MAX_PAIRED_READERS = 30  # a larger panel gets its overall agreement alone
 Panels = dict[str, dict[str, Rater]]
 """For each modality, its readers by name."""
 
@@ -51,6 +52,18 @@ def _covariance(study: Study) -> str:
     return "clustered delong" if study.clusters else "jackknife"
 
 
+def _mean_point(study: Study, readers: Sequence[Rater]) -> Row:
+    """The mean sensitivity and specificity of readers who answered yes or no."""
+    if study.task.kind != "binary" or not all(reader.yes_no for reader in readers):
+        return {}
+    each = [
+        confusion.values(confusion.cell_counts(study.truth[r.reads.cases, 0], r.reads.called[:, 0]))
+        for r in readers
+    ]
+    names = ("sensitivity", "specificity")
+    return {name: confusion.macro([values[name] for values in each]) for name in names}
+
+
 def mean_rows(study: Study, areas: AreaCache) -> Iterator[Row]:
     for name, panel in panels(study).items():
         found = [each for reader in panel.values() if (each := _estimate(areas, reader.reads))]
@@ -62,6 +75,7 @@ def mean_rows(study: Study, areas: AreaCache) -> Iterator[Row]:
             "ci": outcome.ci and clipped(outcome.ci),
             "se": outcome.se,
             "df": outcome.df,
+            **_mean_point(study, list(panel.values())),
         }
 
 
@@ -159,3 +173,44 @@ def kappa_rows(study: Study) -> Iterator[Row]:
             "kappa": kappa.value,
             "ci": kappa.ci,
         }
+
+
+def _panel_agreement(study: Study, readers: Sequence[Rater]) -> Row:
+    """Of the readers' own calls if all made some, and otherwise of their scores."""
+    units = study.clusters or Units(np.arange(len(study.truth)), len(study.truth))
+    cases = [reader.reads.cases for reader in readers]
+    if all(map(_made_own_calls, readers)):
+        outcomes = [study.task.outcomes(reader.reads.called) for reader in readers]
+        given = np.unique(np.concatenate(outcomes))
+        one_hot = [(each[:, None] == given).astype(np.float64) for each in outcomes]
+        of, method = "calls", "fleiss kappa"
+        found = panel_agreement.fleiss_kappa(zip(cases, one_hot, strict=True), units)
+    else:
+        scores = [reader.reads.scores for reader in readers]
+        of, method = "scores", "krippendorff alpha"
+        found = panel_agreement.krippendorff_alpha(zip(cases, scores, strict=True), units)
+    shared = np.count_nonzero(np.bincount(np.concatenate(cases)) > 1)
+    return {"of": of, "method": method, "cases": shared, "value": found.value, "ci": found.ci}
+
+
+def _made_own_calls(rater: Rater) -> bool:
+    return rater.decision.chosen_on != THIS_DATA
+
+
+def _pair_agreement(study: Study, a: Rater, b: Rater) -> Iterator[Row]:
+    first, second = (study.task.outcomes(reads.called) for reads in in_common(a.reads, b.reads))
+    if len(first) > 1:
+        kappa = agreement.cohen_kappa(first, second)
+        names = {"a": a.name, "b": b.name, "of": "calls", "method": "cohen kappa"}
+        yield names | {"cases": len(first), "value": kappa.value, "ci": kappa.ci}
+
+
+def agreement_rows(study: Study, models: Sequence[Rater]) -> Iterator[Row]:
+    """Each panel as a whole; then each pair of its readers, and each model with each reader."""
+    for name, panel in panels(study).items():
+        readers = list(panel.values())
+        yield {"a": name, "readers": len(readers), **_panel_agreement(study, readers)}
+        if len(readers) <= MAX_PAIRED_READERS:
+            for a, b in (*combinations(readers, 2), *product(models, readers)):
+                if _made_own_calls(a) and _made_own_calls(b):
+                    yield from _pair_agreement(study, a, b)

@@ -112,7 +112,7 @@ def _rater_rows(
     if len(groups) < 2:
         return rows, []
     # Folds that all scored the same cases are no independent samples of a subgroup.
-    if rater.by_fold is not None and not rater.folds_share_cases:
+    if options.over_folds and rater.by_fold is not None and not rater.folds_share_cases:
         over, found = "folds", list(_over_folds(study, _split(rater.by_fold, names, level)))
     else:
         over, found = "cases", [*_auc_tests(areas), *_proportion_tests(study, groups)]

@@ -24,6 +24,9 @@ RATIOS = {
     "f1": ((0, 0, 0, 2), (0, 1, 1, 2)),
 }
 METRICS = ("accuracy", "balanced_accuracy", *list(RATIOS)[1:])
+TN, FP, FN, TP = range(4)
+# The cells of the positives and of the negatives that got each result.
+LIKELIHOOD_RATIOS = {"lr_positive": (TP, FP), "lr_negative": (FN, TN)}
 
 
 def cells(truth: Bools, calls: Bools) -> np.ndarray:
@@ -100,7 +103,8 @@ class Spread:
             value, wilson(value, min(size, self.units.occupied()) if self.units else size)
         )
 
-    def share(self, correct: Bools) -> Metric:
+    def share(self, correct: Bools | Floats) -> Metric:
+        """The mean of values that lie from 0 to 1."""
         value, size = float(correct.mean()), len(correct)
         return self.proportion(value, self.variance((correct - value) / size), size)
 
@@ -114,20 +118,55 @@ class Spread:
         return Metric(value, (max(low, 0.0), high))
 
 
+def _moments(cell: np.ndarray, counts: Floats, units: Units | None) -> Floats:
+    """The matrix that turns a metric's gradient over the four cells into its variance."""
+    if units is None:
+        return np.diag(counts)
+    clusters = units.occupied()
+    per_unit = np.bincount(units.of_case * 4 + cell, minlength=units.count * 4)
+    per_unit = per_unit.reshape(-1, 4).astype(np.float64)
+    return per_unit.T @ per_unit * (clusters / (clusters - 1) if clusters > 1 else math.nan)
+
+
+def _likelihood_ratio(counts: Floats, moments: Floats, ill: int, well: int) -> Metric:
+    """With the interval of its logarithm (Simel et al. 1991).
+
+    If a cell is empty, half a case is added to each for the interval, whose other end is then 0
+    or infinite as the ratio is.
+    """
+    positives, negatives = np.array([0, 0, 1, 1]), np.array([1, 1, 0, 0])
+
+    def value_of(counts: Floats) -> float:
+        return float(
+            ratio(ratio(counts[ill], counts @ positives), ratio(counts[well], counts @ negatives))
+        )
+
+    value = value_of(counts)
+    if math.isnan(value):
+        return Metric(value, None)
+    if not counts.all():
+        counts, moments = counts + 0.5, moments + np.eye(4) / 2
+    gradient = negatives / (counts @ negatives) - positives / (counts @ positives)
+    gradient[ill] += 1 / counts[ill]
+    gradient[well] -= 1 / counts[well]
+    variance = float(gradient @ moments @ gradient)
+    if not variance > 0:
+        return Metric(value, None)
+    low, high = map(math.exp, interval(math.log(value_of(counts)), math.sqrt(variance)))
+    return Metric(value, (min(low, value), max(high, value)))
+
+
 def class_metrics(truth: Bools, calls: Bools, spread: Spread) -> dict[str, Metric]:
     """Every metric of one class against the rest."""
-    cell, counts = cells(truth, calls), cell_counts(truth, calls)
-    moments = np.diag(counts)
-    if units := spread.units:
-        per_unit = np.bincount(units.of_case * 4 + cell, minlength=units.count * 4).reshape(-1, 4)
-        clusters, per_unit = units.occupied(), per_unit.astype(np.float64)
-        moments = per_unit.T @ per_unit * (clusters / (clusters - 1) if clusters > 1 else math.nan)
-    gradients = _gradients(counts)
-    return {
-        name: spread.proportion(value, float(gradient @ moments @ gradient), size)
-        for name, value in values(counts).items()
-        for gradient, size in [gradients[name]]
-    }
+    counts = cell_counts(truth, calls)
+    moments, gradients = _moments(cells(truth, calls), counts, spread.units), _gradients(counts)
+    found = {}
+    for name, value in values(counts).items():
+        gradient, size = gradients[name]
+        found[name] = spread.proportion(value, float(gradient @ moments @ gradient), size)
+    for name, (ill, well) in LIKELIHOOD_RATIOS.items():
+        found[name] = _likelihood_ratio(counts, moments, ill, well)
+    return found
 
 
 def macro_metrics(truth: Bools, calls: Bools, spread: Spread) -> dict[str, Metric]:

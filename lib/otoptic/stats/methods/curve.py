@@ -11,7 +11,8 @@ import numpy as np
 
 from otoptic.stats.arrays import Bools, Floats, Ints, dot
 
-Rule = Literal["youden", "topleft"]
+Rule = str
+"""`youden`, `topleft`, or a floor such as `sensitivity:0.9` or `specificity:0.95`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ class Curve:
         return int(self.false_positives[-1])
 
     @property
+    def prevalence(self) -> float:
+        return self.positives / len(self.truth)
+
+    @property
     def defined(self) -> bool:
         return self.positives > 0 and self.negatives > 0
 
@@ -103,15 +108,36 @@ class Curve:
     def partial_auc(self, partial: Partial) -> float:
         return float(partial.area(*self.points()))
 
+    def precision_recall(self) -> tuple[Floats, Floats]:
+        """Recall and precision at each threshold that calls a case positive, highest first."""
+        tp, fp = self.true_positives[1:], self.false_positives[1:]
+        return tp / self.positives, tp / (tp + fp)
+
+    def net_benefit(self, risks: Floats) -> Floats:
+        """True positives per case, less false ones at each risk's odds (Vickers and Elkin 2006)."""
+        at = len(self.values) - np.searchsorted(self.values[::-1], risks)
+        harm = self.false_positives[at] * risks / (1 - risks)
+        return np.asarray((self.true_positives[at] - harm) / len(self.truth))
+
+    def _best(self, rule: Rule) -> int:
+        """How many of the distinct values the rule calls positive."""
+        tp, fp = self.true_positives, self.false_positives
+        metric, _, floor = rule.partition(":")
+        if metric == "sensitivity":
+            return int(np.argmax(tp / self.positives >= float(floor)))
+        if metric == "specificity":
+            allowed = (self.negatives - fp) / self.negatives >= float(floor)
+            return int(np.argmax(tp[allowed]))
+        # Rates scaled by positives x negatives are whole numbers, so equal optima compare equal.
+        missed, alarms = (self.positives - tp) * self.negatives, fp * self.positives
+        return int(np.argmin(missed + alarms if rule == "youden" else missed**2 + alarms**2))
+
     def threshold(self, rule: Rule) -> float:
         """The best threshold, midway between two scores; of equal ones, the most specific.
 
         A case is called positive when its score is at least the threshold.
         """
-        # Rates scaled by positives x negatives are whole numbers, so equal optima compare equal.
-        missed = (self.positives - self.true_positives) * self.negatives
-        alarms = self.false_positives * self.positives
-        best = int(np.argmin(missed + alarms if rule == "youden" else missed**2 + alarms**2))
+        best = self._best(rule)
         if best == len(self.values):
             return float(self.values[-1])
         just_above = float(np.nextafter(self.values[best], np.inf))

@@ -21,6 +21,8 @@ from otoptic.stats.methods.significance import (
     interval,
 )
 
+UNPAIRED = "delong unpaired"
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -105,14 +107,16 @@ def paired_test(a: Estimate, b: Estimate) -> Outcome:
 
 
 def unpaired_test(a: Estimate, b: Estimate) -> Outcome:
-    """Curves of different cases, with Welch's degrees of freedom as in pROC.
+    """Curves of different cases of one set, which covary if a cluster has cases on both sides."""
+    return independent_test(a, b, a.covariance(b))
 
-    The covariance is zero unless a cluster has cases on both sides.
-    """
+
+def independent_test(a: Estimate, b: Estimate, covariance: float = 0.0) -> Outcome:
+    """Curves of different sets, with Welch's degrees of freedom as in pROC."""
     va, vb = a.variance, b.variance
     spread = va**2 / (a.size - 1) + vb**2 / (b.size - 1)
     df = (va + vb) ** 2 / spread if spread else None
-    return difference_test("delong unpaired", a.value - b.value, va + vb - 2 * a.covariance(b), df)
+    return difference_test(UNPAIRED, a.value - b.value, va + vb - 2 * covariance, df)
 
 
 def equality_test(estimates: Sequence[Estimate]) -> Outcome:

@@ -114,7 +114,15 @@ def one_way_anova(groups: Sequence[Floats]) -> Outcome:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down adjustment. A test that gave no p-value is not part of the family."""
+    """Holm's step-down adjustment. A test that gave no p-value is not part of the family.
+
+    Args:
+        p_values: The p-values of one family of tests.
+
+    Example:
+        >>> holm([0.01, 0.04, None])
+        [0.02, 0.04, None]
+    """
     family = sorted((p, position) for position, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     running = 0.0

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Row = dict[str, Any]
-MINUS, DASH = "\u2212", "\u2013"
+MINUS, DASH, INFINITY = "\u2212", "\u2013", "\u221e"
 
 
 class Cell(NamedTuple):
     text: str = ""
     detail: str = ""
     """What qualifies the text, such as its interval."""
+
+    @property
+    def inline(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Grid:
     footnote: str = ""
     minor: bool = False
     """A detail, which a page may show folded."""
+
+    @property
+    def headings(self) -> list[str]:
+        return [column.heading for column in self.columns]
 
     @property
     def crowded(self) -> bool:
@@ -55,10 +63,10 @@ def fixed(value: float | None, digits: int = 3, scale: float = 1) -> str:
     return f"{round(value * scale, digits) + 0.0:.{digits}f}".replace("-", MINUS)
 
 
-def span(ends: Sequence[float] | None, digits: int = 3, scale: float = 1) -> str:
+def span(ends: Sequence[float | None] | None, digits: int = 3, scale: float = 1) -> str:
     if not ends:
         return ""
-    low, high = (fixed(end, digits, scale) for end in ends)
+    low, high = (fixed(end, digits, scale) or INFINITY for end in ends)
     return f"{low} to {high}" if MINUS in low else f"{low}{DASH}{high}"
 
 

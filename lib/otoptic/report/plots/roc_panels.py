@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from otoptic.figures import COLOURS
-from otoptic.report.grids import Row, fixed, span
-from otoptic.report.plot_text import short
+from otoptic.report.grids.cells import Cell, Row, fixed, span
+from otoptic.report.plots.text import short
 from otoptic.report.results import SetResult
 
 MAX_NAMED_READERS = 4
@@ -30,21 +30,30 @@ class Panel:
         return max((len(entry.label) for entry in self.entries), default=0)
 
 
+def _row_of(part: SetResult, table: str, shape: Row) -> Row:
+    return next(
+        r for r in part[table] if (r["name"], r["class"]) == (shape["name"], shape["class"])
+    )
+
+
 def _auc_text(part: SetResult, shape: Row) -> str:
-    """The AUC of what is drawn: the folds' mean where the curve is their mean."""
-
-    def row(table: str) -> Row:
-        same = (
-            r for r in part[table] if (r["name"], r["class"]) == (shape["name"], shape["class"])
-        )
-        return next(r for r in same if r.get("metric", "auc") == "auc")
-
-    return _estimate_text(row("folds" if shape.get("draw_mean") else "curves"))
+    return _estimate_text(_row_of(part, "curves", shape))
 
 
 def _estimate_text(found: Row) -> str:
-    interval = f" ({span(found['ci'], 2)})" if found["ci"] else ""
-    return fixed(found.get("auc", found.get("mean")), 2) + interval
+    return Cell(fixed(found["auc"]), span(found["ci"])).inline
+
+
+def _mean_points(part: SetResult) -> list[Entry]:
+    """The mean sensitivity and specificity of each panel of yes/no readers."""
+    entries = []
+    for row in part["reader_means"]:
+        if None not in (row.get("sensitivity"), row.get("specificity")):
+            point = {"ring": (1 - row["specificity"], row["sensitivity"])}
+            entries.append(
+                Entry(f"mean of {short(row['name'])}", [point], COLOURS.index("#000000"))
+            )
+    return entries
 
 
 def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
@@ -52,10 +61,7 @@ def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
     raters = {row["name"]: row for row in part["curves"]}
     readers = [s for s in shapes if raters[s["name"]]["role"] == "reader"]
     pooled = readers if len(readers) > MAX_NAMED_READERS else []
-    # Readers come last, so that a model has one colour whichever readers a set has.
-    rows = sorted(part.result["curves"], key=lambda row: row["role"] == "reader")
-    everyone = list(dict.fromkeys(row["name"] for row in rows))
-    names = [name for name in everyone if name not in {shape["name"] for shape in pooled}]
+    names = [name for name in part.everyone if name not in {shape["name"] for shape in pooled}]
     entries = [
         Entry(f"{short(s['name'])}: {_auc_text(part, s)}", [s], names.index(s["name"]))
         for s in shapes
@@ -69,7 +75,25 @@ def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
         style = len(COLOURS) - 1 if len(panels) == 1 and entries else len(entries)
         label = f"{short(name)}, n = {len(group)}{means.get(name, '')}"
         entries.append(Entry(label, group, style))
-    return entries
+    return entries + _mean_points(part)
+
+
+def _with_decision(part: SetResult, shape: Row, name: str, style: int) -> Entry:
+    calls = _row_of(part, "operating_points", shape)
+    ringed = shape | {"ring": (1 - calls["specificity"], calls["sensitivity"])}
+    return Entry(f"{short(name, 24)}: {_auc_text(part, shape)}", [ringed], style)
+
+
+def lead_panel(parts: Sequence[SetResult], first: SetResult) -> Panel:
+    """The primary model alone: in each set, or with several classes, in each class of one set."""
+    entries: list[Entry] = []
+    for part in parts if first.binary else [first]:
+        for shape in part["shapes"]:
+            if shape["name"] == part.primary:
+                name = part.name or part.primary if part.binary else shape["class"]
+                style = len(entries) if part.binary else part.classes.index(shape["class"])
+                entries.append(_with_decision(part, shape, name, style))
+    return Panel("", entries)
 
 
 def panels_of(part: SetResult) -> Iterator[Panel]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from otoptic.figures import new_figure
-from otoptic.report.grids import Row, fixed
-from otoptic.report.plot_text import LETTER_IN, say_if_cut, short
+from otoptic.report.grids.cells import Row, fixed
+from otoptic.report.plots.text import LETTER_IN, say_if_cut, short
 from otoptic.report.results import SetResult
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _write(axes: "Axes", row: int, column: int, text: str, shade: float) -> None
     label.set_in_layout(False)
 
 
-def _draw_confusion(axes: "Axes", found: Row, title: str) -> None:
+def draw_confusion(axes: "Axes", found: Row, title: str) -> None:
     counts = np.array(found["matrix"])
     share = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     _heatmap(axes, share, found["classes"], found["classes"], signed=False)
@@ -68,14 +68,14 @@ def matrices(parts: Sequence[SetResult]) -> list[tuple[str, Row]]:
 
 
 def label_matrices(part: SetResult) -> list[tuple[str, Row]]:
-    """A multi-label task's matrix for each label by itself."""
+    """The primary model's matrix for each label of a multi-label task."""
     return [
         (
             f"{short(row['name'], 20)}: {short(row['class'], 20)}",
             {"classes": ["no", "yes"], "matrix": [[row["tn"], row["fp"]], [row["fn"], row["tp"]]]},
         )
         for row in part["operating_points"]
-        if part.task == "multilabel" and "tp" in row
+        if part.task == "multilabel" and "tp" in row and row["name"] == part.primary
     ]
 
 
@@ -91,7 +91,7 @@ def confusion_figure(every: Sequence[tuple[str, Row]]) -> Iterator["Figure"]:
     columns = math.ceil(len(titled) / rows)
     with new_figure(width_in * columns, height_in * rows) as figure:
         for position, (title, found) in enumerate(titled, 1):
-            _draw_confusion(figure.add_subplot(rows, columns, position), found, title)
+            draw_confusion(figure.add_subplot(rows, columns, position), found, title)
         say_if_cut(figure, "matrices", len(every), MAX_MATRICES)
         yield figure
 

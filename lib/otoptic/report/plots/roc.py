@@ -1,4 +1,4 @@
-"""ROC plots: curves with their AUC, the folds' mean and SD, and readers as points."""
+"""ROC plots: curves with their AUC, the folds' spread, and readers as points."""
 
 import logging
 import math
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from otoptic.figures import COLOURS, new_figure
-from otoptic.report.grids import Row
-from otoptic.report.plot_text import LETTER_IN, say_if_cut
+from otoptic.report.grids.cells import Row
+from otoptic.report.plots.roc_panels import Entry, Panel, panels_of
+from otoptic.report.plots.text import LETTER_IN, say_if_cut
 from otoptic.report.results import SetResult
-from otoptic.report.roc_panels import Entry, Panel, panels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 PANEL_IN = 3.7
 LEGEND_LINE_IN = 0.17
-INSIDE_ENTRIES, INSIDE_LETTERS = 4, 40  # the largest legend that fits under the curves
+INSIDE_ENTRIES, INSIDE_LETTERS = 4, 42  # the largest legend that fits under the curves
 MAX_LEGEND = 20  # as many lines as fit beside a panel
 MAX_PANELS = 36
 _DASHES = ("-", "--", "-.", ":")
@@ -42,6 +42,11 @@ def _point(shape: Row) -> tuple[float, float]:
 def _draw(axes: "Axes", shape: Row, entry: Entry) -> Any:
     colour, crowd = COLOURS[entry.style % len(COLOURS)], len(entry.shapes) > 1
     look: dict[str, Any]
+    if "ring" in shape:
+        look = {"markerfacecolor": "none", "markeredgewidth": 1.4, "markersize": 8, "zorder": 5}
+        (ring,) = axes.plot(*shape["ring"], "o", color=colour, clip_on=False, **look)
+        if "fpr" not in shape:
+            return ring
     if shape["point"]:
         marker = _MARKERS[entry.style % len(_MARKERS)] if not crowd else "o"
         look = {"markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": 6}
@@ -53,8 +58,6 @@ def _draw(axes: "Axes", shape: Row, entry: Entry) -> Any:
         grid = np.linspace(0, 1, len(mean))
         low, high = np.clip([mean - sd, mean + sd], 0, 1)
         axes.fill_between(grid, low, high, color=colour, alpha=0.12, linewidth=0)
-        if shape["draw_mean"]:
-            x, y = np.append(0, grid), np.append(0, mean)
     dashes = _DASHES[entry.style // len(COLOURS) % len(_DASHES)]
     on_top = 3 + 1 / (entry.style + 2)  # the models come first, and readers must not hide them
     look = (
@@ -65,7 +68,7 @@ def _draw(axes: "Axes", shape: Row, entry: Entry) -> Any:
     return axes.plot(x, y, dashes, color=colour, **look)[0]
 
 
-def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
+def draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
     axes.plot([0, 1], [0, 1], ":", color="0.7", linewidth=0.8)
     lines = [[_draw(axes, shape, entry) for shape in entry.shapes] for entry in panel.entries]
     handles = [each[0] for each in lines]
@@ -89,7 +92,7 @@ def _draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
     axes.legend(
         handles,
         labels,
-        title="AUC (95% CI)" + "; band: SD over folds" * folded,
+        title="AUC (95% CI); band: SD over folds" if folded else "AUC (95% CI)",
         alignment="left",
         fontsize=8,
         title_fontsize=8,
@@ -112,7 +115,7 @@ def roc_figure(parts: Sequence[SetResult]) -> Iterator["Figure"]:
             figure.set_layout_engine("none")  # it cannot fit a square beside a legend
             share = side_in / (side_in + legend_in)
             axes = figure.add_axes((0.14 * share, 0.115, 0.82 * share, 0.82))
-            _draw_panel(axes, panels[0], "beside")
+            draw_panel(axes, panels[0], "beside")
             yield figure
         return
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
@@ -121,6 +124,6 @@ def roc_figure(parts: Sequence[SetResult]) -> Iterator["Figure"]:
     with new_figure(PANEL_IN * columns, (PANEL_IN + 0.1 + LEGEND_LINE_IN * lines) * rows) as figure:
         for position, panel in enumerate(panels, 1):
             axes = figure.add_subplot(rows, columns, position)
-            _draw_panel(axes, panel, "inside" if inside else "below")
+            draw_panel(axes, panel, "inside" if inside else "below")
         say_if_cut(figure, "panels", len(every), MAX_PANELS)
         yield figure

@@ -1,0 +1,1 @@
+"""The tables of a result, rounded and headed for any output format."""

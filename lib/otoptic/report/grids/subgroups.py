@@ -1,0 +1,36 @@
+"""The tables of subgroups."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from otoptic.report.grids.cells import Cell, Column, Grid, Row, count, number, p_text, words
+from otoptic.report.grids.columns import (
+    CLASS,
+    METRICS,
+    NAME,
+    metric_columns,
+    overall_then_classes,
+    pivot,
+)
+from otoptic.report.results import SetResult
+
+
+def _p_cell(metric: str, row: Row) -> Cell:
+    found = row.get(metric, {})
+    return Cell(p_text(found.get("p_holm", found.get("p"))), p_text(found.get("p")))
+
+
+def subgroup_grids(part: SetResult) -> Iterator[Grid]:
+    by = words("By", "by")
+    columns = [NAME, by, words("Subgroup", "subgroup"), CLASS, count("Cases", "cases")]
+    columns += [number("AUC", "auc", ci="ci")]
+    columns += metric_columns(["accuracy", "sensitivity", "specificity", "precision", "f1"])
+    yield from overall_then_classes(part, "Subgroups (95% CI)", part["subgroups"], columns)
+    tests = [Column(heading, partial(_p_cell, name)) for name, heading in METRICS.items()]
+    yield from overall_then_classes(
+        part,
+        "Differences between subgroups, Holm p (raw p)",
+        pivot(part["subgroup_tests"], ("name", "by", "class")),
+        [NAME, by, CLASS, words("Over", "over"), *tests],
+        minor=False,
+    )

@@ -1,0 +1,42 @@
+"""The figure that opens a report: the primary model's ROC curves, and its decisions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from otoptic.figures import new_figure
+from otoptic.report.grids.cells import Row
+from otoptic.report.plots.matrices import draw_confusion
+from otoptic.report.plots.roc import INSIDE_ENTRIES, draw_panel
+from otoptic.report.plots.roc_panels import lead_panel
+from otoptic.report.plots.text import short
+from otoptic.report.results import Result, SetResult, sets_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_CLASSES = 8  # a larger matrix needs a figure of its own
+
+
+def lead_part(section: Result) -> SetResult:
+    """The first set that the primary model scored."""
+    return next(part for part in sets_of(section) if part.main_row("curves"))
+
+
+def lead_matrix(part: SetResult) -> Row | None:
+    rows = (row for row in part["confusion"] if row["name"] == part.primary)
+    return next((row for row in rows if len(row["classes"]) <= MAX_CLASSES), None)
+
+
+@contextmanager
+def lead_figure(section: Result) -> Iterator["Figure"]:
+    part = lead_part(section)
+    panel, matrix = lead_panel(sets_of(section), part), lead_matrix(part)
+    inside = len(panel.entries) <= INSIDE_ENTRIES
+    height_in = 4.0 if inside else 4.3 + 0.17 * min(len(panel.entries), 20)
+    with new_figure(8.6 if matrix else 4.4, height_in) as figure:
+        row = figure.subplots(1, 2 if matrix else 1, squeeze=False)[0]
+        draw_panel(row[0], panel, "inside" if inside else "below")
+        if matrix:
+            draw_confusion(row[1], matrix, f"In the {short(part.name)} set" if part.name else "")
+        yield figure

@@ -1,0 +1,1 @@
+"""The sentences of a report, written from what the result holds."""

@@ -1,0 +1,90 @@
+"""The Methods on a model's inputs: how they were made from videos or scans, and prepared."""
+
+from collections.abc import Iterator, Sequence
+
+from otoptic.report.grids.cells import Row
+from otoptic.report.prose.words import listed
+
+_SCORING = {
+    "focus": "Frames that showed the eardrum were ranked within each video by the ratio of fine "
+    "to coarse detail, with reflections masked",
+    "otoxnet": "Frames were scored by the density of their sharp points, scaled within each "
+    "video, and frames with glare were dropped, after Binol et al.",
+}
+_LOCATORS = {
+    "template": "by fitting a drawn template of the labyrinth",
+    "yolo": "by a YOLO detector",
+    "given": "from points given by hand",
+}
+_CENTRES = {
+    "hsc": "on the horizontal semicircular canal",
+    "both": "midway between the horizontal semicircular canal and the internal auditory canal",
+}
+
+
+def _sides(values: Sequence[float]) -> str:
+    return " \u00d7 ".join(f"{value:g}" for value in values)
+
+
+def _bare(cell: str) -> list[str]:
+    """The numbers of a cell such as `[0.8,0.5]`."""
+    return [part.strip() for part in cell.strip("[]").split(",")]
+
+
+def _video(origins: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+    scoring = [_SCORING[name] for name in origins.get("scoring", ()) if name in _SCORING]
+    unscored = "No score of sharpness is recorded for the frames"
+    yield "scoring", ("; or ".join(scoring) or unscored).removesuffix(".") + "."
+    if origins["from_video"] == ["frame"]:
+        made = "Each video was represented by a single frame."
+    elif len(origins.get("bins", ())) == 1 and len(edges := _bare(origins["bins"][0])) > 1:
+        ranges = listed(f"{low} to {high}" for low, high in zip(edges, ["1", *edges], strict=False))
+        made = f"The frames with a sharpness of {ranges} were stitched, one composite to a range."
+    elif "bin" in origins:
+        ranges = listed((" to ".join(_bare(cell)) for cell in origins["bin"]), "or")
+        made = f"The frames with a sharpness of {ranges} were stitched into one composite."
+    else:
+        made = "The frames of each video were stitched into composites."
+    yield "stitching", made
+
+
+def _region(spec: Row, origins: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+    geometry = spec["geometry"]
+    locators = [_LOCATORS[name] for name in origins.get("locator", ()) if name in _LOCATORS]
+    if locators:
+        yield "locator", f"Each ear was located {listed(locators, 'or')}."
+    text = f"A region of {_sides(geometry['shape'])} voxels"
+    if spec["intensity"] != "bytes":
+        centre = _CENTRES[geometry.get("center_on", "hsc")]
+        text += f" of {_sides(geometry['spacing_mm'])} mm was cut, centred {centre}"
+    else:
+        text += " was taken"
+    if geometry.get("aligned"):
+        text += ", in the plane of the horizontal canal"
+    yield "region", text + ("; left ears were mirrored." if geometry["mirrored"] else ".")
+    low, high = spec["window_hu"]
+    ranges = {
+        "window": f"{low:g} to {high:g} HU",
+        "scan_range": "each scan's range",
+        "bytes": "0 to 255",
+    }
+    yield "intensity", f"Values were scaled from {ranges[spec['intensity']]} to between 0 and 1."
+
+
+def input_sentences(model: Row) -> Iterator[tuple[str, str]]:
+    """Each sentence under its topic."""
+    origins = model.get("origins", {})
+    spec = model["settings"].get("input")
+    if "from_video" in origins:
+        yield from _video(origins)
+    if not spec:
+        return
+    if spec["kind"] != "photo":
+        yield from _region(spec, origins)
+    size = _sides(spec["size"])
+    prepared = {
+        "photo": f"Pictures were resized to {size} pixels.",
+        "slice": f"The network saw the central axial slice, resized to {size} pixels.",
+        "volume": "The network saw the whole region.",
+    }
+    yield "preparation", prepared[spec["kind"]]

@@ -1,0 +1,153 @@
+"""What a run's own files add to a result: its model, its splits, and the cases it left out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from otoptic.errors import Source, reporting
+from otoptic.files import natural_key
+from otoptic.records import Record
+from otoptic.report.results import Result
+from otoptic.stats.results import Notes
+from otoptic.tables import read_table
+from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
+from otoptic.training.card import CARD, ONNX_FILE, read_card
+from otoptic.training.run_folder import PREDICTIONS, SPLITS
+
+COHORT = "cohort.csv"
+# The fields in which the commands before training say how they made an input.
+ORIGIN_FIELDS = ("scoring", "bins", "bin", "locator", "center_on", "aligned")
+_MAX_ORIGINS = 8
+_NOT_FOR_READERS = ("recipe", "versions", "file_hashes", "backbone_hash", "thresholds", "fold")
+
+
+def _origins(run: Path) -> dict[str, list[str]]:
+    """How the inputs were made, from the fields that their records passed on."""
+    frame = read_table(run / PREDICTIONS).frame
+    filled = [name for name in frame.columns if frame[name].null_count() < frame.height]
+    found = {
+        name: frame[name].drop_nulls().unique().sort().head(_MAX_ORIGINS).to_list()
+        for name in ORIGIN_FIELDS
+        if name in filled
+    }
+    if "video" in filled:
+        found["from_video"] = ["frame" if "frame" in filled else "composite"]
+    return found
+
+
+def _model_rows(run: Path) -> Iterator[Record]:
+    folders = sorted((path.parent for path in run.glob(f"fold-*/{CARD}")), key=natural_key)
+    if not folders:
+        return
+    card, weights = read_card(folders[0]), folders[0] / ONNX_FILE
+    fields = msgspec.json.decode(msgspec.json.encode(card))
+    yield {
+        "recipe": card.recipe.get("name"),
+        "backbone": card.network.backbone,
+        "input_size": fields["input"]["size"],
+        "parameters": card.parameters or None,
+        "multiply_adds": card.multiply_adds or None,
+        "file_mb": weights.stat().st_size / 1e6 if weights.exists() else None,
+        "folds": len(folders),
+        "seed": card.seed,
+        "versions": card.versions,
+        "settings": fields["recipe"],
+        "card": {name: value for name, value in fields.items() if name not in _NOT_FOR_READERS},
+        "origins": _origins(run),
+    }
+
+
+def _splits(run: Path) -> pl.DataFrame:
+    table = read_table(run / SPLITS)
+    group = table.find("group")
+    return table.frame.select(
+        **{name: pl.col(table.require(name)) for name in ("case", "fold", "set")},
+        group=pl.col(group) if group else pl.lit(None, pl.String),
+    )
+
+
+def _split_rows(run: Path) -> list[Record]:
+    if not (run / SPLITS).exists():
+        return []
+    counts = (
+        _splits(run)
+        .group_by("fold", part="set")
+        .agg(
+            cases=pl.col("case").n_unique(),
+            groups=pl.col("group").drop_nulls().n_unique().replace(0, None),
+        )
+    )
+    order = {TRAIN: "0", VALIDATION: "1", TEST: "2"}
+    rows = counts.fill_null("").to_dicts()
+    return sorted(rows, key=lambda r: (natural_key(r["fold"]), order.get(r["part"], r["part"])))
+
+
+def _untested(run: Path, reported: set[str | None]) -> Iterator[Record]:
+    """The cases that no fold tested on."""
+    if not (run / SPLITS).exists():
+        return
+    for case, parts in _splits(run).group_by("case", maintain_order=True).agg("set").iter_rows():
+        roles = set(parts)
+        if not roles <= {TRAIN, VALIDATION, EXCLUDED} - reported:
+            continue
+        if roles == {EXCLUDED}:
+            yield {"case": case, "status": EXCLUDED, "reason": "same patient as a held-out case"}
+        else:
+            yield {"case": case, "status": TRAIN if TRAIN in roles else VALIDATION}
+
+
+def _listed(table: Source) -> Iterator[Record]:
+    """A table of `case`, with an optional `status` and `reason`."""
+    read = read_table(table)
+    names = {
+        read.require("case"): "case",
+        read.find("status"): "status",
+        read.find("reason"): "reason",
+    }
+    for row in read.records():
+        yield {"status": EXCLUDED} | {names[name]: row[name] for name in row if name in names}
+
+
+def _left_out_rows(cases: Iterable[Record]) -> list[Record]:
+    """A row for each stage and reason. A case counts once, by its first mention."""
+    first: dict[str, Record] = {}
+    for case in cases:
+        if case["status"] != "used":
+            first.setdefault(case.get("case", ""), case)
+    names = defaultdict(list)
+    for name, case in first.items():
+        names[case["status"].lower(), case.get("reason", "")].append(name)
+    rows = []
+    for (status, reason), found in names.items():
+        row: Record = {"stage": status, "reason": reason, "cases": len(found)}
+        if status == "filtered":
+            row |= {"stage": EXCLUDED, "reason": f"not selected by {reason}"}
+        elif status not in (TRAIN, VALIDATION):
+            row |= {"stage": status if status == "unreadable" else EXCLUDED, "names": found}
+        rows.append(row)
+    return rows
+
+
+def described(section: Result, left_out: Sequence[Source]) -> Result:
+    """Damage to a run's files costs a description, not the statistics."""
+    runs = {run["name"]: Path(run["path"]) for run in section.get("runs", ())}
+    notes, added = Notes(), dict[str, list[Record]](models=[], splits=[])
+    for name, run in runs.items():
+        for table, read in (("models", _model_rows), ("splits", _split_rows)):
+            with reporting(run, lambda error: notes.add(str(error))):
+                added[table] += ({"name": name} | row for row in read(run))
+    cases = [case for table in left_out for case in _listed(table)]
+    if runs:
+        main = runs.get(section["settings"]["primary"]) or next(iter(runs.values()))
+        with reporting(main, lambda error: notes.add(str(error))):
+            cases += _listed(main / COHORT) if (main / COHORT).exists() else ()
+            cases += _untested(main, {set_of(row.get("set")) for row in section["cohort"]})
+    kept = {name: value for name, value in section.items() if name != "runs"}
+    return (
+        kept
+        | added
+        | {"left_out": _left_out_rows(cases), "notes": [*section["notes"], *notes.texts]}
+    )
