@@ -78,13 +78,13 @@ def roc_compare(
     panel: Annotated[Names, _option(READERS, "MODEL", "The models to test against the readers "
         "(default: all).")] = None,
     cluster: Annotated[str | None, _option(CASES, "COL", "Cases with the same value, such as one "
-        "patient's ears, are correlated (default: a run's group).")] = None,
-    no_cluster: Annotated[bool, _option(CASES, None, "Ignore a run's groups.",
+        "patient's ears, are correlated (default: a run's group, or a patient column).")] = None,
+    no_cluster: Annotated[bool, _option(CASES, None, "Take all cases as independent.",
         "--no-cluster")] = False,
     by: Annotated[Names, _option(CASES, "COL", "Compare subgroups: sex, or age:18,40,65 with band "
         "edges; repeatable.")] = None,
-    over_folds: Annotated[bool, _option(CASES, None, "Test subgroups by their folds' figures, "
-        "not by cases, and show the folds' tables and bands.", "--over-folds")] = False,
+    over_folds: Annotated[bool, _option(CASES, None, "Also test subgroups by their folds' "
+        "figures, which has far less power than by cases.", "--over-folds")] = False,
     sets: Annotated[Names, _option(CASES, "NAME", "Report this set; repeatable (default: all but "
         "train and validation).", "--set")] = None,
     set_column: Annotated[str | None, _option(CASES, "COL", "Report each value of this column "
@@ -96,6 +96,8 @@ def roc_compare(
         "and its tables as CSV.")] = None,
     primary: Annotated[str | None, _option(REPORT, "MODEL", "The model that the summary and the "
         "examples are about (default: the first).")] = None,
+    show_folds: Annotated[bool, _option(REPORT, None, "Show each figure's spread over folds, and "
+        "draw it as bands and dots.", "--show-folds")] = False,
     left_out: Annotated[Names, _option(REPORT, "TABLE", "Cases that reached no model, for the "
         "flow diagram: case, status, reason; repeatable.")] = None,
     title: Annotated[str | None, _option(REPORT, "TEXT", "Title of the report or section.")] = None,

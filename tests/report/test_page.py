@@ -56,7 +56,7 @@ def test_one_self_contained_page_with_every_section(tmp_path):
 
 
 def test_an_auc_has_one_interval_and_every_exhibit_is_exported(tmp_path):
-    result = compare(save_run(tmp_path / "net", predictions()), over_folds=True)
+    result = compare(save_run(tmp_path / "net", predictions()), show_folds=True)
     page = Page(write_report(result, tmp_path / "r.html", export=tmp_path / "files"))
     (curve,) = result["curves"]
     auc, bounds = f"{curve['auc']:.3f}", "{:.3f}\u2013{:.3f}".format(*curve["ci"])

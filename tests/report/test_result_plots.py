@@ -29,16 +29,16 @@ def legend(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
 
 
-@pytest.mark.parametrize("over_folds", [False, True])
+@pytest.mark.parametrize("show_folds", [False, True])
 @pytest.mark.parametrize("every_fold", [False, True])
-def test_folds_change_neither_the_curve_nor_its_legend(over_folds, every_fold):
-    result = compare(("net", predictions(gap=0.6, every_fold=every_fold)), over_folds=over_folds)
+def test_folds_change_neither_the_curve_nor_its_legend(show_folds, every_fold):
+    result = compare(("net", predictions(gap=0.6, every_fold=every_fold)), show_folds=show_folds)
     (curve,) = result["curves"]
     expected = "{:.3f} ({:.3f}\u2013{:.3f})".format(curve["auc"], *curve["ci"])
     with roc_figure(sets_of(result)) as figure:
         x, y = figure.axes[0].lines[1].get_data()
         assert legend(figure) == [f"net: {expected}"]
-        assert len(figure.axes[0].collections) == over_folds
+        assert len(figure.axes[0].collections) == show_folds
     with lead_figure(result) as figure:
         assert legend(figure) == [f"test: {expected}"]
     assert np.trapezoid(y, x) == approx(curve["auc"], abs=1e-3)

@@ -85,14 +85,16 @@ def test_subgroups_over_folds_as_in_the_keratitis_paper():
             [f1_score(r["truth_fungi"], r["prediction_fungi"]) for r in rows.partition_by("fold")]
             for rows in bands.sort(column).partition_by(column)
         ]
-        row = only(result["subgroup_tests"], by=column, class_="fungi", metric="f1")
+        row = only(result["subgroup_tests"], by=column, class_="fungi", metric="f1", over="folds")
         assert (row["statistic"], row["p"], row["over"]) == (
             *map(approx, test(*samples)[:2]),
             "folds",
         )
-    family = [row for row in result["subgroup_tests"] if row["by"] == "sex"]
+    family = [
+        row for row in result["subgroup_tests"] if (row["by"], row["over"]) == ("sex", "folds")
+    ]
     assert [row["p_holm"] for row in family] == holm([row["p"] for row in family])
-    band = only(result["subgroups"], subgroup="18 to <40", class_="macro")
+    band = only(result["subgroups"], subgroup="18-39", class_="macro")
     assert band["cases"] == table["age"].is_between(18, 39).sum()
 
 
@@ -101,12 +103,13 @@ def test_folds_do_not_hide_a_gap_between_subgroups():
     table = predictions(2000, gap=0).with_columns(ill=pl.col("truth") == "diseased")
     gap = pl.when(fold=1).then(0.6).otherwise(0.02) + 0.15 * (pl.col("sex") == "male")
     table = table.with_columns(p_diseased=pl.col("p_diseased") + gap * pl.col("ill")).drop("ill")
-    by_cases, by_folds, without = (
-        only(compare(given, by="sex", over_folds=over)["subgroup_tests"], metric="auc")
-        for given, over in ((table, False), (table, True), (table.with_columns(fold=1), False))
+    default, without = (
+        only(compare(given, by="sex")["subgroup_tests"], metric="auc")
+        for given in (table, table.with_columns(fold=1))
     )
-    assert by_cases["over"] == "cases" and by_cases["p"] == without["p"] < 1e-4
-    assert by_folds["p"] > 0.1
+    assert default["over"] == "cases" and default["p"] == without["p"] < 1e-4
+    both = compare(table, by="sex", over_folds=True)["subgroup_tests"]
+    assert default in both and only(both, metric="auc", over="folds")["p"] > 0.1
 
 
 def test_subgroups_over_cases_without_folds():

@@ -86,7 +86,7 @@ def _decisions(part: SetResult, in_lead: bool) -> Iterator[Exhibit]:
     yield replace(accuracy.count_grid(part), minor=True)
     yield replace(accuracy.likelihood_grid(part), minor=several and not part.binary)
     yield accuracy.correctness_grid(part)
-    if part.over_folds and len(metrics.fold_accuracies(part)) > 1:
+    if part.show_folds and len(metrics.fold_accuracies(part)) > 1:
         legend = "A dot for each fold, with their mean and SD."
         yield Plot("Accuracy in each fold", legend, partial(metrics.fold_figure, part))
     yield from fold_grids(part)

@@ -41,8 +41,8 @@ class SetResult:
         return self.classes[0] if self.binary else "macro"
 
     @property
-    def over_folds(self) -> bool:
-        return bool(self.result["settings"].get("over_folds"))
+    def show_folds(self) -> bool:
+        return bool(self.result["settings"].get("show_folds"))
 
     @cached_property
     def everyone(self) -> list[str]:

@@ -11,9 +11,12 @@ from otoptic.errors import Source, reporting
 from otoptic.files import natural_key
 from otoptic.records import Record
 from otoptic.report.results import Result
-from otoptic.stats.results import Notes
-from otoptic.tables import read_table
-from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
+from otoptic.stats.analyses.cohort import characteristic_rows
+from otoptic.stats.reading.sheets import one_spelling
+from otoptic.stats.results import Notes, plain
+from otoptic.tables import Table, read_table
+from otoptic.tables.predictions import TRUTH
+from otoptic.tables.vocabulary import DEMOGRAPHICS, EXCLUDED, TEST, TRAIN, VALIDATION, set_of
 from otoptic.training.card import CARD, ONNX_FILE, read_card
 from otoptic.training.run_folder import PREDICTIONS, SPLITS
 
@@ -111,6 +114,38 @@ def _listed(table: Source) -> Iterator[Record]:
         yield {"status": EXCLUDED} | {names[name]: row[name] for name in row if name in names}
 
 
+def _development(run: Path, untested: Sequence[Record]) -> dict[str, list[Record]]:
+    """The classes and characteristics of the cases that only trained or validated a model."""
+    table = read_table(run / COHORT)
+    cohorts, characteristics = [], []
+    for part in (TRAIN, VALIDATION):
+        cases = [case["case"] for case in untested if case["status"] == part]
+        rows = table.filter(table.frame["case"].is_in(cases).to_numpy())
+        if not rows.frame.is_empty():
+            cohorts.append({"set": part, "cases": rows.frame.height, "classes": _classes(rows)})
+            found = characteristic_rows(_demographics(rows))
+            characteristics += (row | {"set": part} for row in found)
+    return plain({"development": cohorts, "characteristics": characteristics})
+
+
+def _demographics(table: Table) -> dict[str, pl.Series]:
+    found = {}
+    for name, usual in DEMOGRAPHICS.items():
+        for column in table.named(usual)[:1]:
+            cells = table.frame[column]
+            numbers = cells.cast(pl.Float64, strict=False)
+            is_age = name == "age" and numbers.count() == cells.count()
+            found[name] = numbers if is_age else one_spelling(cells)
+    return found
+
+
+def _classes(table: Table) -> dict[str, int]:
+    if "truth" in table.frame:
+        return table.counts("truth")
+    labels = (name for name in table.frame.columns if name.startswith(TRUTH))
+    return {name.removeprefix(TRUTH): table.counts(name).get("1", 0) for name in labels}
+
+
 def _left_out_rows(cases: Iterable[Record]) -> list[Record]:
     """A row for each stage and reason. A case counts once, by its first mention."""
     first: dict[str, Record] = {}
@@ -143,8 +178,12 @@ def described(section: Result, left_out: Sequence[Source]) -> Result:
     if runs:
         main = runs.get(section["settings"]["primary"]) or next(iter(runs.values()))
         with reporting(main, lambda error: notes.add(str(error))):
-            cases += _listed(main / COHORT) if (main / COHORT).exists() else ()
-            cases += _untested(main, {set_of(row.get("set")) for row in section["cohort"]})
+            untested = list(_untested(main, {set_of(row.get("set")) for row in section["cohort"]}))
+            if (main / COHORT).exists():
+                cases += _listed(main / COHORT)
+                added |= _development(main, untested)
+                added["characteristics"] += section["characteristics"]
+            cases += untested
     kept = {name: value for name, value in section.items() if name != "runs"}
     return (
         kept

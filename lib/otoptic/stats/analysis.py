@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from otoptic import __version__
-from otoptic.errors import OnError, raise_error
+from otoptic.errors import OnError, UsageError, raise_error
 from otoptic.stats import selection
 from otoptic.stats.analyses import (
     calls,
@@ -78,7 +78,7 @@ def _settings(studies: list[Study], options: Options) -> Row:
         "task": studies[0].task.kind,
         "classes": studies[0].task.targets,
         "primary": primary.name,
-        "over_folds": options.over_folds,
+        "show_folds": options.show_folds,
         "bootstrap": options.bootstrap,
         "seed": options.seed,
         "partial": options.partial_range and vars(options.partial_range),
@@ -109,7 +109,9 @@ def compare(*tables: Any, on_error: OnError = raise_error, **choices: Any) -> di
         0.75
     """
     options, notes = Options(**choices), Notes()
-    loaded = load(sources(tables or ["-"]), options, notes, on_error)
+    if not tables:
+        raise UsageError("compare needs a table; `-` is stdin")
+    loaded = load(sources(tables), options, notes, on_error)
     studies = add_ensembles(loaded.studies, options.ensemble, notes)
     paired = [name for text in options.compare for name in selection.split(text)]
     selection.require(studies, paired, "--compare")

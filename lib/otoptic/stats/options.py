@@ -17,6 +17,17 @@ _LISTS = ("score", "sets", "readers", "order", "compare", "ensemble", "panel", "
 class Options:
     """What `compare` takes as keywords. docs/commands.md describes the flag of each name.
 
+    Attributes:
+        truth, score, case, reader, modality, set_column: Columns whose names are unusual.
+        positive, order: The class that a high score means, and the classes from low to high.
+        sets, cluster, no_cluster, unpaired: Which cases, and how they depend on each other.
+        by, over_folds: Subgroups, and whether to test them by their folds' figures too.
+        delong, bootstrap, seed, partial, compare: The intervals and tests of the AUCs.
+        ensemble, readers, panel: Means of several curves, the humans, and who faces them.
+        threshold, validation: How scores become decisions, and on which cases.
+        primary, show_folds: The model that a summary is about, and whether folds are drawn.
+        verdicts: Add a table with a row for each case that the primary model scored.
+
     Example:
         >>> Options(threshold="sensitivity:0.9", by="sex").rule
         'sensitivity:0.9'
@@ -40,7 +51,6 @@ class Options:
     by: Sequence[str] = ()
     """`COLUMN`, or `COLUMN:EDGE,EDGE` for bands of a number."""
     over_folds: bool = False
-    """Compare subgroups by their folds' figures, as some papers do, rather than by cases."""
     # Curves and their comparison
     delong: bool = False
     bootstrap: int = 0
@@ -57,9 +67,8 @@ class Options:
     validation: Sequence[Any] = ()
     # For a report
     primary: str | None = None
-    """The model that a summary is about; by default the first."""
+    show_folds: bool = False
     verdicts: bool = False
-    """Add the table `verdicts`, with a row for each case that the primary model scored."""
 
     def __post_init__(self) -> None:
         if isinstance(self.order, str):

@@ -57,6 +57,6 @@ def _tests(part: SetResult) -> Iterator[Grid]:
 
 
 def fold_grids(part: SetResult) -> list[Grid]:
-    """Details, unless the analysis was asked to go by folds."""
+    """Details, unless the analysis was asked to show them."""
     found = [*_spreads(part), *_tests(part)]
-    return found if part.over_folds else [replace(each, minor=True) for each in found]
+    return found if part.show_folds else [replace(each, minor=True) for each in found]

@@ -30,7 +30,7 @@ def subgroup_grids(part: SetResult) -> Iterator[Grid]:
     yield from overall_then_classes(
         part,
         "Differences between subgroups, Holm p (raw p)",
-        pivot(part["subgroup_tests"], ("name", "by", "class")),
+        pivot(part["subgroup_tests"], ("name", "by", "class", "over")),
         [NAME, by, CLASS, words("Over", "over"), *tests],
         minor=False,
     )

@@ -85,6 +85,7 @@ def input_sentences(model: Row) -> Iterator[tuple[str, str]]:
     prepared = {
         "photo": f"Pictures were resized to {size} pixels.",
         "slice": f"The network saw the central axial slice, resized to {size} pixels.",
+        "slabs": f"The network saw slabs along each axis, as one picture of {size} pixels.",
         "volume": "The network saw the whole region.",
     }
     yield "preparation", prepared[spec["kind"]]

@@ -132,10 +132,10 @@ def _analyses(section: Result) -> Iterator[str]:
         yield "Agreement of readers' decisions is Fleiss's kappa, with a jackknife interval."
     if "krippendorff alpha" in agreement:
         yield "Agreement of readers' scores is Krippendorff's alpha, with a jackknife interval."
-    if "folds" in over:
-        yield "Subgroups were compared by t-test or ANOVA of each fold's metrics."
     if "cases" in over:
         yield "Subgroups were compared over cases, by DeLong's and chi-squared tests."
+    if "folds" in over:
+        yield "Subgroups were compared over folds, by t-test or ANOVA of each fold's metrics."
     if any(_values(section, table, "p_holm") for table in _TESTED):
         yield "Families of tests were adjusted by Holm's method."
 

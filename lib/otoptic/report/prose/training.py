@@ -10,7 +10,11 @@ from otoptic.report.prose.words import between, counted, listed
 from otoptic.report.results import Result
 
 _OPTIMISERS = {"adam": "Adam", "rmsprop": "RMSprop"}
-_POOLS = {"global": "global average pooling", "grid": "3 \u00d7 3 average pooling"}
+_POOLS = {
+    "global": "global average pooling",
+    "grid": "3 \u00d7 3 average pooling",
+    "weighted": "average pooling (even, or weighted to the centre)",
+}
 _KEPT = {
     "best-loss": "the lowest validation loss",
     "best-auc": "the highest validation AUC",
@@ -42,7 +46,9 @@ def _network(model: Row) -> str:
     if name == "conv3d":
         filters, side = listed(spec["filters"]), spec["kernel"]
         name = f"a 3D convolutional one, with blocks of {filters} filters {side} voxels wide"
-    head = [_POOLS.get(spec["pool"], f"{spec['pool']} pooling")]
+    elif taps := spec.get("taps"):
+        name += f", read after {listed(f'{share:.0%}' for share in taps)} of its blocks"
+    head = [_POOLS[spec["pool"]]]
     if spec["batch_norm"]:
         head.append("batch normalisation")
     if spec["hidden_units"]:
@@ -56,6 +62,13 @@ def _network(model: Row) -> str:
 
 
 def _weights(model: Row) -> str:
+    """The cards of the first release do not say which pretrained weights were used."""
+    origins = model.get("card", {}).get("weights", {})
+    if "file" in origins:
+        return f"Its backbone started from the weights in a file with the hash {origins['file']}."
+    if origins:
+        named = listed(f"{source} ({version[:20]})" for source, version in origins.items())
+        return f"Its backbone started from the pretrained weights {named}."
     if model["backbone"] in ("tiny", "conv3d"):
         return "It started from random weights."
     return "Its backbone started from pretrained weights."
@@ -162,6 +175,32 @@ def _schedule(model: Row, phases: Sequence[Row], validated: bool) -> str:
     return " ".join(sentences)
 
 
+def _ridge(phase: Row, training: Row) -> dict[str, str]:
+    """Such a head takes no loss, augmentation or schedule from its recipe."""
+    criterion = "AUC" if training["keep"] == "best-auc" else "squared error"
+    schedule = (
+        "The output layer was fitted by ridge regression on the frozen backbone. Its penalty "
+        f"({_choices(phase['penalties'])}) and the pooling were chosen by the {criterion} on "
+        "training cases left out one group at a time."
+    )
+    if phase["refit"]:
+        schedule += " Validation cases that were drawn at random, and not named, trained it too."
+    return {"augmentation": "There was no augmentation or class weighting.", "schedule": schedule}
+
+
+def _fitting(model: Row, section: Result) -> dict[str, str]:
+    settings = model["settings"]
+    phases = [phase for phase in settings["phases"].values() if phase["epochs"]]
+    if phases[0]["optimizer"] == "ridge":
+        return _ridge(phases[0], settings["training"])
+    parts = {row["part"] for row in section["splits"] if row["name"] == model["name"]}
+    return {
+        "loss": _loss(settings),
+        "augmentation": _augmentation(model, phases),
+        "schedule": _schedule(model, phases, "validation" in parts),
+    }
+
+
 def _scoring(settings: Row) -> str:
     views = settings["views"]
     rule = "the most confident" if views["rule"] == "max" else "the mean"
@@ -181,7 +220,7 @@ def _decision(model: Row) -> str:
         return "The class with the highest score was its decision."
     if not isinstance(rule, str):
         return f"Its own decisions use a threshold of {rule:g}."
-    return f"Its own thresholds were chosen on each fold's validation cases, to {aim_of(rule)}."
+    return f"Its own thresholds were chosen before testing, on held-out cases, to {aim_of(rule)}."
 
 
 def training_sentences(model: Row, section: Result) -> dict[str, str]:
@@ -190,17 +229,15 @@ def training_sentences(model: Row, section: Result) -> dict[str, str]:
     if classes := ", ".join(_classes(model.get("card", {}))):
         found["classes"] = f"{classes}."
     if "phases" in settings:
-        phases = [phase for phase in settings["phases"].values() if phase["epochs"]]
-        parts = {row["part"] for row in section["splits"] if row["name"] == model["name"]}
-        found |= {
-            "network": _network(model),
-            "weights": _weights(model),
-            "loss": _loss(settings),
-            "augmentation": _augmentation(model, phases),
-            "schedule": _schedule(model, phases, "validation" in parts),
-            "testing": _scoring(settings),
-            "decision": _decision(model),
-        }
+        found |= {"network": _network(model), "weights": _weights(model)}
+        found |= _fitting(model, section)
+        if settings["training"].get("calibrate"):
+            found["calibration"] = "Each fold's logits were scaled and shifted on held-out cases."
+        found |= {"testing": _scoring(settings), "decision": _decision(model)}
+    if any(row["name"] == model["name"] for row in section.get("declined", ())):
+        found["declining"] = (
+            "It declines an input whose features lie far from its training inputs'."
+        )
     return found | {"seed": f"It was trained with seed {model['seed']}."}
 
 

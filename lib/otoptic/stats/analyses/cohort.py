@@ -28,9 +28,18 @@ def cohort_row(study: Study) -> Row:
     }
 
 
+def _distinct(columns: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+    """A subgroup column such as `Gender` is also there as `sex`."""
+    kept: dict[str, pl.Series] = {}
+    for name, values in columns.items():
+        if not any(values.dtype == other.dtype and values.equals(other) for other in kept.values()):
+            kept[name] = values
+    return kept
+
+
 def characteristic_rows(columns: Mapping[str, pl.Series]) -> Iterator[Row]:
     """A number's median and quartiles, and a category's counts. Rare values are pooled."""
-    for name, values in columns.items():
+    for name, values in _distinct(columns).items():
         known = values.drop_nulls()
         if len(known) and known.dtype.is_numeric():
             low, median, high = np.quantile(known.to_numpy(), [0.25, 0.5, 0.75])
@@ -67,7 +76,7 @@ def combination_rows(study: Study) -> Iterator[Row]:
 
 def _covariate_columns(study: Study) -> Iterator[tuple[str, Floats]]:
     """A number as it is; a category as 0 and 1, of which two need only one column."""
-    for name, values in study.covariates.items():
+    for name, values in _distinct(study.covariates).items():
         if values.dtype != pl.String:
             yield name, values.to_numpy()
         elif len(found := sorted(values.drop_nulls().unique(), key=natural_key)) <= MAX_CORRELATED:

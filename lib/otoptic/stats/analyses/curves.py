@@ -111,7 +111,7 @@ def _fold_band(curves: Sequence[Curve]) -> Row:
 def shape_rows(study: Study, areas: AreaCache) -> Iterator[Row]:
     """What a plot draws, so that a saved result can be drawn again without its tables."""
     for rater in study.raters:
-        banded = rater.by_fold if areas.options.over_folds else None
+        banded = rater.by_fold if areas.options.show_folds else None
         folds = banded.each_fold().values() if banded else ()
         per_fold = [areas(reads).curves for reads in folds]
         for target, curve in areas(rater.reads).usable.items():

@@ -1,7 +1,6 @@
 """The `subgroups` and `subgroup_tests` tables."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -17,21 +16,22 @@ from otoptic.stats.methods.significance import Outcome, one_way_anova, student_t
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
 from otoptic.stats.study import MACRO, Rater, Reads, Study
+from otoptic.tables.classes import band_names
 
 MAX_LEVELS = 50
 MAX_NUMERIC_LEVELS = 12  # a number with more values needs band edges
 
-Tests = Iterator[tuple[str, str, list[str], Outcome]]
+Test = tuple[str, str, list[str], Outcome]
 """Class, metric, the subgroups compared, and the outcome."""
+Tests = Iterator[Test]
 
 
 def levels(column: str, values: pl.Series, edges: Sequence[float]) -> tuple[list[str], Ints]:
     """The subgroups' names, and each case's subgroup or -1. A band includes its lower edge."""
     if edges:
         numbers = values.to_numpy()
-        inner = [f"{low:g} to <{high:g}" for low, high in pairwise(edges)]
         band = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right"))
-        return [f"<{edges[0]:g}", *inner, f"{edges[-1]:g}+"], band
+        return band_names(edges), band
     found = values.drop_nulls().unique()
     numeric = not found.cast(pl.Float64, strict=False).has_nulls()
     if len(found) > (MAX_NUMERIC_LEVELS if numeric else MAX_LEVELS):
@@ -111,25 +111,23 @@ def _rater_rows(
     ]
     if len(groups) < 2:
         return rows, []
+    tests = _test_rows("cases", [*_auc_tests(areas), *_proportion_tests(study, groups)])
     # Folds that all scored the same cases are no independent samples of a subgroup.
     if options.over_folds and rater.by_fold is not None and not rater.folds_share_cases:
-        over, found = "folds", list(_over_folds(study, _split(rater.by_fold, names, level)))
-    else:
-        over, found = "cases", [*_auc_tests(areas), *_proportion_tests(study, groups)]
-    return rows, with_holm(
-        {
-            "class": target,
-            "metric": metric,
-            "subgroups": used,
-            "over": over,
-            **outcome_fields(outcome),
-        }
-        for target, metric, used, outcome in found
+        tests += _test_rows("folds", _over_folds(study, _split(rater.by_fold, names, level)))
+    return rows, tests
+
+
+def _test_rows(over: str, tests: Iterable[Test]) -> list[Row]:
+    return with_holm(
+        {"class": target, "metric": metric, "subgroups": used, "over": over}
+        | outcome_fields(outcome)
+        for target, metric, used, outcome in tests
     )
 
 
 def subgroup_rows(study: Study, options: Options, notes: Notes) -> tuple[list[Row], list[Row]]:
-    """Holm's family is all the tests of one rater by one column."""
+    """Holm's family is all the tests of one rater by one column, over cases or over folds."""
     rows: list[Row] = []
     tests: list[Row] = []
     for column, edges in options.bands.items():
