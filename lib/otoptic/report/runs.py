@@ -36,6 +36,8 @@ def _origins(run: Path) -> dict[str, list[str]]:
         for name in ORIGIN_FIELDS
         if name in filled
     }
+    if "bin" in found and frame["bin"].has_nulls():  # of the cases that got only one composite
+        del found["bin"]
     if "video" in filled:
         found["from_video"] = ["frame" if "frame" in filled else "composite"]
     return found
@@ -117,7 +119,7 @@ def _listed(table: Source) -> Iterator[Record]:
 def _development(run: Path, untested: Sequence[Record]) -> dict[str, list[Record]]:
     """The classes and characteristics of the cases that only trained or validated a model."""
     table = read_table(run / COHORT)
-    cohorts, characteristics = [], []
+    cohorts, characteristics = [], list[Record]()
     for part in (TRAIN, VALIDATION):
         cases = [case["case"] for case in untested if case["status"] == part]
         rows = table.filter(table.frame["case"].is_in(cases).to_numpy())

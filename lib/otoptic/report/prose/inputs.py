@@ -1,13 +1,14 @@
 """The Methods on a model's inputs: how they were made from videos or scans, and prepared."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from otoptic.report.grids.cells import Row
 from otoptic.report.prose.words import listed
 
 _SCORING = {
     "focus": "Frames that showed the eardrum were ranked within each video by the ratio of fine "
-    "to coarse detail, with reflections masked",
+    "to coarse detail, with reflections masked.",
     "otoxnet": "Frames were scored by the density of their sharp points, scaled within each "
     "video, and frames with glare were dropped, after Binol et al.",
 }
@@ -28,24 +29,28 @@ def _sides(values: Sequence[float]) -> str:
 
 def _bare(cell: str) -> list[str]:
     """The numbers of a cell such as `[0.8,0.5]`."""
-    return [part.strip() for part in cell.strip("[]").split(",")]
+    return [part.strip().removesuffix(".0") for part in cell.strip("[]").split(",")]
+
+
+def _stitching(origins: dict[str, list[str]]) -> str:
+    if origins["from_video"] == ["frame"]:
+        return "Each video was represented by a single frame."
+    if "bins" not in origins and list(map(_bare, origins.get("bin", ()))) == [["0", "1"]]:
+        return "All the frames of a video were stitched into one composite."
+    if "bin" in origins:
+        ranges = listed((" to ".join(_bare(cell)) for cell in origins["bin"]), "or")
+        return f"The frames with a sharpness of {ranges} were stitched into one composite."
+    if len(origins.get("bins", ())) == 1:
+        edges = _bare(origins["bins"][0])
+        ranges = listed(f"{low} to {high}" for high, low in pairwise(["1", *edges]))
+        return f"The frames with a sharpness of {ranges} were stitched, one composite to a range."
+    return "The frames of each video were stitched into composites."
 
 
 def _video(origins: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
     scoring = [_SCORING[name] for name in origins.get("scoring", ()) if name in _SCORING]
-    unscored = "No score of sharpness is recorded for the frames"
-    yield "scoring", ("; or ".join(scoring) or unscored).removesuffix(".") + "."
-    if origins["from_video"] == ["frame"]:
-        made = "Each video was represented by a single frame."
-    elif len(origins.get("bins", ())) == 1 and len(edges := _bare(origins["bins"][0])) > 1:
-        ranges = listed(f"{low} to {high}" for low, high in zip(edges, ["1", *edges], strict=False))
-        made = f"The frames with a sharpness of {ranges} were stitched, one composite to a range."
-    elif "bin" in origins:
-        ranges = listed((" to ".join(_bare(cell)) for cell in origins["bin"]), "or")
-        made = f"The frames with a sharpness of {ranges} were stitched into one composite."
-    else:
-        made = "The frames of each video were stitched into composites."
-    yield "stitching", made
+    yield "scoring", " ".join(scoring) or "No scoring of the frames is recorded."
+    yield "stitching", _stitching(origins)
 
 
 def _region(spec: Row, origins: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
