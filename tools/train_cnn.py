@@ -60,6 +60,9 @@ def train_cnn(
         typer.Option(metavar="I", min=1, help="Train only this fold; jobs can share a RUN."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a trained run.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only test the labels and options; write nothing.")
+    ] = False,
     seed: Seed = 0,
     label: Annotated[
         str | None, _label(metavar="COL[,COL]", help="Column to learn; several for multi-label.")
@@ -74,6 +77,18 @@ def train_cnn(
         list[str] | None,
         _label(metavar="COL=A,B", help="Keep these rows; COL!=A drops them. Repeatable."),
     ] = None,
+    exclude: Annotated[
+        list[Path] | None,
+        _label(metavar="FILE", help="Leave out these cases: a list, a table or findings."),
+    ] = None,
+    skip_unreadable: Annotated[
+        bool,
+        typer.Option(
+            "--skip-unreadable",
+            help="Go on without files that cannot be read.",
+            rich_help_panel="Labels",
+        ),
+    ] = False,
     merge: Annotated[
         list[str] | None,
         _label(metavar="NEW=A,B", help="Merge classes; NEW=* takes the rest. Repeatable."),
@@ -125,6 +140,8 @@ def train_cnn(
         merge=tuple(merge or ()),
         bands=_numbers(bands) if bands else (),
         external=tuple(external or ()),
+        exclude=exclude,
+        skip_unreadable=skip_unreadable,
     )
     split = training.SplitOptions(
         folds=folds,
@@ -133,7 +150,9 @@ def train_cnn(
         validation=tuple(validate_on or ()),
         file=splits,
     )
-    plan = training.make_plan(chosen, data or "-", cohort, split, seed, weights)
+    plan = training.make_plan(chosen, data or "-", cohort, split, seed, weights, dry_run=dry_run)
+    if dry_run:
+        return
     run = output or Path("runs", chosen.name)
     with progress_bar("starting") as update:
         for record in training.train(plan, run, fold, force, update):

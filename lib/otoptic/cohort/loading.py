@@ -2,41 +2,34 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from otoptic.cohort.classes import Labelling, find_classes, label_column, with_truth
-from otoptic.cohort.confounders import warn_of_confounders
-from otoptic.cohort.copies import THUMBNAIL_PX, Fingerprint, fingerprint
-from otoptic.cohort.groups import find_groups, patient_key
+from otoptic.cohort.confounders import find_confounders, site_columns
+from otoptic.cohort.copies.fingerprints import DECODED_PX, Fingerprint, fingerprint, thumbnail
+from otoptic.cohort.copies.links import Link, find_links
+from otoptic.cohort.groups import connected, equal_pairs, find_groups, patient_key
 from otoptic.cohort.pixels import content_key, holds_region, read_picture
-from otoptic.cohort.sources import (
-    field_names,
-    origin_of,
-    read_data,
-    select,
-    source_of,
-    with_fields_spelled,
-    with_folder_labels,
-)
-from otoptic.errors import InputError, OnError, reporting, some
+from otoptic.cohort.problems import one_error, summary
+from otoptic.cohort.selection import UNREADABLE, Entry, LeftOut, Selection, read_entries
+from otoptic.cohort.sources import field_names, origin_of, source_of
+from otoptic.cohort.traces import traces_of
+from otoptic.errors import InputError, reporting, some
+from otoptic.files import natural_key
 from otoptic.nets.specs import Task
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record, case_of
 from otoptic.tables.inputs import Inputs, each_given
-from otoptic.tables.joining import attach
 from otoptic.tables.names import require_name, value_key
-from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION, patient_column, set_of
+from otoptic.tables.vocabulary import patient_column
 
 log = logging.getLogger(__name__)
-
-MAX_RECORDS = 500_000
-
-_EXTERNAL = "_external"
 
 
 @dataclass(frozen=True)
@@ -52,6 +45,8 @@ class CohortOptions:
         merge: Classes to merge, as `NEW=a,b`.
         bands: The edges at which to cut a numeric label. By default the recipe's.
         external: Data that every fold is also tested on, as `NAME=DATA`.
+        exclude: The cases to leave out: a file, or a list of names or of findings.
+        skip_unreadable: Go on without the files that cannot be read.
 
     Example:
         CohortOptions(label="diagnosis", where="site!=B")
@@ -65,6 +60,8 @@ class CohortOptions:
     merge: tuple[str, ...] = ()
     bands: tuple[float, ...] = ()
     external: tuple[str, ...] = ()
+    exclude: Any = None
+    skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
         for name in ("label", "where", "merge", "external"):
@@ -79,123 +76,149 @@ class Cohort:
     labelling: Labelling
     truth: np.ndarray  # (records, classes) of 0 and 1
     groups: np.ndarray  # records with one number share a fold
-    known_groups: np.ndarray  # the same without the pictures that only look alike
     keys: list[str]  # of each record's content
     external: np.ndarray  # the name of a record's external set, or ""
+    group_column: str | None = None
+    copies: Sequence[Link] = ()
+    traces: Sequence[tuple[str, ...]] = ()  # by which a model will know each record again
+    left_out: Sequence[LeftOut] = ()
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self.labelling.columns
 
+    @cached_property
+    def patients(self) -> list[str | None]:
+        """Each record's id in the column that it is grouped by."""
+        return [patient_key(record, self.group_column) for record in self.records]
 
-def load_cohort(inputs: Inputs, options: CohortOptions | None = None) -> Cohort:
+
+@dataclass(frozen=True)
+class _Content:
+    key: str
+    print: Fingerprint | None = None
+    traces: tuple[str, ...] = ()
+
+
+def load_cohort(
+    inputs: Inputs, options: CohortOptions | None = None, *, dry_run: bool = False
+) -> Cohort:
     """Read, label, check and group the data. One error lists every problem found.
 
     Args:
         inputs: Tables, folders or records: one, or any iterable of them.
         options: Which records to keep, and how to label them.
+        dry_run: Decode no picture, and take videos and scans in place of what is made from them.
 
     Example:
         print(load_cohort("labels.csv").classes)
     """
     options = options or CohortOptions()
     problems: list[InputError] = []
-    records = _records(inputs, options, problems.append)
-    if not records:
-        raise _all_of(problems or [InputError("no records are left to train on")])
-    names = field_names(records)
-    columns = tuple(require_name(names, column) for column in options.label)
-    columns = columns or (label_column(names),)
-    group = require_name(names, options.group) if options.group else None
-    group = group or patient_column(names)
-    signs = any(record.get(column) == "+" for record in records for column in columns)
+    selection = _select(inputs, options, problems, dry_run)
+    names = field_names(selection.records)
+    columns = tuple(require_name(names, name) for name in options.label) or (label_column(names),)
+    group = require_name(names, options.group) if options.group else patient_column(names)
+    signs = any(record.get(column) == "+" for record in selection.records for column in columns)
     labelling = Labelling(columns, options.merge, options.bands, signs)
 
-    keys, prints = _read_files(records, problems.append)
-    task, classes, records = _labelled(records, labelling, options.positive, group, problems)
+    read = _stand_in if dry_run else partial(_content, group)
+    contents = _read_files(selection, read, options.skip_unreadable, problems)
+    task, classes, records = _labelled(
+        selection.entries, labelling, options.positive, group, problems
+    )
     if problems:
-        raise _all_of(problems)
-    external = np.array([record.pop(_EXTERNAL, "") for record in records], dtype=object)
-    truth = _truth_matrix(records, task, classes)
+        raise one_error(problems)
+    keys, truth = [each.key for each in contents], _truth_matrix(records, task, classes)
+    external = np.array([entry.external for entry in selection.entries], dtype=object)
     _check_cases(records, truth, group)
     _warn_of_torn_copies(records, keys, truth)
-    groups = find_groups(records, group, keys, prints, truth, external)
-    warn_of_confounders(records, truth, classes)
-    _name_groups(records, groups.likely, group)
+
+    named = find_groups(records, group, keys, external)
+    patients = [patient_key(record, group) for record in records]
+    copies = find_links(keys, [each.print for each in contents], patients)
+    groups = _with_copies(named, copies)
+    _name_groups(records, groups, group)
+    for confounder in find_confounders(site_columns(records), truth, classes, groups):
+        advice = "test on one left out with --split-by"
+        log.warning("%s, so a network may learn it instead of the disease; %s", confounder, advice)
+    traces = [each.traces for each in contents]
     return Cohort(
-        records, task, classes, labelling, truth, groups.likely, groups.known, keys, external
+        *(records, task, classes, labelling, truth, groups, keys, external),
+        *(group, copies, traces, selection.left_out),
     )
 
 
-def _records(inputs: Inputs, options: CohortOptions, on_error: OnError) -> list[Record]:
-    filed = read_data(inputs, on_error)
-    for name, data in _external_sets(options.external):
-        filed += [(r | {_EXTERNAL: name}, folders) for r, folders in read_data(data, on_error)]
-    if len(filed) > MAX_RECORDS:
-        raise InputError(f"more than {MAX_RECORDS:,} records, the limit for a run")
-    if options.labels_table is not None and filed:
-        labelled = attach([record for record, _ in filed], options.labels_table, options.label)
-        filed = [(record, folders) for record, (_, folders) in zip(labelled, filed, strict=True)]
-    records = with_fields_spelled(with_folder_labels(filed))
-    records = select(records, options.where) if records else []
-    if frames := [record["case"] for record in records if not record.get("image")]:
+def _select(
+    inputs: Inputs, options: CohortOptions, problems: list[InputError], dry_run: bool
+) -> Selection:
+    selection = Selection(
+        read_entries(inputs, options.external, options.labels_table, options.label, problems.append)
+    )
+    if selection.entries and options.exclude is not None:
+        selection.exclude(options.exclude)
+    damaged = Selection([entry for entry in selection.entries if entry.error])
+    selection.entries = [entry for entry in selection.entries if not entry.error]
+    if selection.entries:
+        selection.keep(options.where)
+    selection.entries += damaged.entries  # which have no labels to be judged by
+    if all(entry.error for entry in selection.entries):
+        problems += [entry.error for entry in selection.entries if entry.error]
+        raise one_error(problems or [InputError("no records are left to train on")])
+    if dry_run:
+        selection.entries = list(map(_as_ear, selection.entries))
+    elif frames := [record["case"] for record in selection.records if not record.get("image")]:
         raise InputError(
             f"no image in the records of {some(dict.fromkeys(frames))}: pipe videos and frames"
             " through oto-frames or oto-stitch first, and scans through ct-roi -o DIR"
         )
-    return _with_own_cases(records)
+    return selection
 
 
-def _external_sets(entries: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each set's name and data. A set called `validation` is still only tested on."""
-    stems = [Path(case_of(entry)).name for entry in entries]
-    for entry, stem in zip(entries, stems, strict=True):
-        name, data = "", entry
-        if not Path(entry).exists():
-            name, _, data = entry.rpartition("=")
-        if not name and len(entries) == 1:
-            name = "external"
-        elif not name:
-            name = stem if stems.count(stem) == 1 else case_of(data)
-        if set_of(name) in (TRAIN, VALIDATION, EXCLUDED):
-            name = f"external-{name}"
-        yield name, data
+def _as_ear(entry: Entry) -> Entry:
+    """A scan's row for one side, under the case that `ct-roi` will give that ear."""
+    record = entry.record
+    if record.get("image") or not (record.get("scan") and record.get("side")):
+        return entry
+    case = record["case"].removesuffix(f":{record['side']}")
+    return replace(entry, record=record | {"case": f"{case}:{record['side']}"})
 
 
-def _with_own_cases(records: Sequence[Record]) -> list[Record]:
-    """An external table's `images/1.jpg` is not the training table's: it takes its set's name."""
-    sources = defaultdict(set)
-    for record in records:
-        sources[record["case"]].add((record.get(_EXTERNAL), origin_of(record)))
-    shared = {
-        case
-        for case, pairs in sources.items()
-        if all(len(set(values)) > 1 for values in zip(*pairs, strict=True))
-    }
-    return [
-        r | {"case": f"{r[_EXTERNAL]}/{r['case']}"} if _EXTERNAL in r and r["case"] in shared else r
-        for r in records
-    ]
+def _content(group: str | None, record: Record) -> _Content:
+    if holds_region(record):
+        return _Content(content_key(record), None, traces_of(record, group, None))
+    print_ = fingerprint(thumbnail(read_picture(record, DECODED_PX)))
+    return _Content(content_key(record), print_, traces_of(record, group, print_.texture))
+
+
+def _stand_in(record: Record) -> _Content:
+    Path(record.get("image") or origin_of(record)).stat()
+    return _Content(record["case"])
 
 
 def _read_files(
-    records: Sequence[Record], on_error: OnError
-) -> tuple[list[str], list[Fingerprint | None]]:
-    def read(record: Record) -> tuple[str, Fingerprint | None]:
-        if holds_region(record):
-            return content_key(record), None
-        picture = read_picture(record, THUMBNAIL_PX)
-        return content_key(record), fingerprint(picture)
-
-    read_files = []
-    for record, future in submit_ahead(read, records):
-        with reporting(source_of(record), on_error):
-            read_files.append(future.result())
-    return [key for key, _ in read_files], [each for _, each in read_files]
+    selection: Selection, read: Callable[[Record], _Content], skip: bool, problems: list[InputError]
+) -> list[_Content]:
+    """The contents of the readable inputs. The others are left out, or else are `problems`."""
+    contents, errors, reasons = [], [], []
+    for entry, future in submit_ahead(lambda entry: read(entry.record), selection.entries):
+        failure = [entry.error] if entry.error else []
+        with reporting(source_of(entry.record), failure.append):
+            contents += [] if entry.error else [future.result()]
+        errors += failure
+        reasons.append(failure[0].cause.partition(" (")[0] if failure else None)
+    if errors and not contents:
+        raise one_error([*problems, *errors])
+    if skip and errors:
+        log.warning("%s", "\n".join(f"left out: {line}" for line in summary(errors, hints=False)))
+    else:
+        problems += errors
+    selection.leave_out(UNREADABLE, reasons)
+    return contents
 
 
 def _labelled(
-    records: Sequence[Record],
+    entries: Sequence[Entry],
     labelling: Labelling,
     positive: str | None,
     group: str | None,
@@ -205,19 +228,19 @@ def _labelled(
     classes = labelling.columns
     if len(classes) == 1:
         names = []
-        for record in records:
+        for record in (entry.record for entry in entries if not entry.external):
             with reporting(record["case"], lambda _: None):  # with_truth names it below
-                names += [] if _EXTERNAL in record else [labelling.class_of(record)]
+                names.append(labelling.class_of(record))
         with reporting(classes[0], problems.append):
             task, classes = find_classes(names, labelling, positive)
         if len(classes) == 1:
-            raise _all_of(problems)
-        _warn_of_unused_merges(records, labelling)
+            raise one_error(problems)
+        _warn_of_unused_merges([entry.record for entry in entries], labelling)
     labelled = []
-    for record in records:
-        with reporting(record["case"], problems.append):
-            labelled.append(with_truth(record, labelling, classes))
-            if group and not patient_key(record, group) and _EXTERNAL not in record:
+    for entry in entries:
+        with reporting(entry.record["case"], problems.append):
+            labelled.append(with_truth(entry.record, labelling, classes))
+            if group and not patient_key(entry.record, group) and not entry.external:
                 raise InputError(f"no value for '{group}', so it could leak between folds")
     return task, classes, labelled
 
@@ -239,7 +262,7 @@ def _check_cases(records: Sequence[Record], truth: np.ndarray, group: str | None
     """A case is one patient's, and gets one diagnosis. `a.jpg` and `a.png` are one case."""
     cases, patient = defaultdict(list), patient_column([group or ""])
     for record, row in zip(records, map(bytes, truth), strict=True):
-        cases[record["case"]].append((record["image"], row, patient_key(record, patient)))
+        cases[record["case"]].append((source_of(record), row, patient_key(record, patient)))
     problems, twins = [], []
     for case, members in cases.items():
         images, labels, patients = map(set, zip(*members, strict=True))
@@ -250,7 +273,7 @@ def _check_cases(records: Sequence[Record], truth: np.ndarray, group: str | None
         elif len(set(map(case_of, images))) < len(images):
             twins.append(case)
     if problems:
-        raise _all_of(problems)
+        raise one_error(problems)
     if twins:
         log.warning("files that differ only in extension count as one case: %s", some(twins))
 
@@ -265,18 +288,21 @@ def _warn_of_torn_copies(records: Sequence[Record], keys: Sequence[str], truth: 
         log.warning("identical files have different labels: %s", some(copies))
 
 
+def _with_copies(named: np.ndarray, copies: Sequence[Link]) -> np.ndarray:
+    pairs = [*equal_pairs(named.tolist()), *((link.first, link.second) for link in copies)]
+    groups = connected(len(named), pairs)
+    if (count := groups.max() + 1) <= named.max():
+        log.info("keeping copies and frames of one view together leaves %d groups", count)
+    return groups
+
+
 def _name_groups(records: Sequence[Record], numbers: np.ndarray, column: str | None) -> None:
-    """Name each group after its first member's patient, or else its case."""
-    names: dict[int, str] = {}
+    """Name each group after the first of its patients, or else of its cases."""
+    members = defaultdict(list)
+    for record, number in zip(records, numbers.tolist(), strict=True):
+        members[number].append(str(record.get(column or "", record["case"])))
+    names = {number: min(each, key=natural_key) for number, each in members.items()}
     for record, number in zip(records, numbers.tolist(), strict=True):
         if "group" in record and column != "group":  # the user's own column of that name
             record["input_group"] = record["group"]
-        record["group"] = names.setdefault(number, str(record.get(column or "", record["case"])))
-
-
-def _all_of(problems: Sequence[InputError]) -> InputError:
-    if len(problems) == 1:
-        return problems[0]
-    return InputError(
-        "\n".join([*map(str, problems), f"{len(problems)} problems; nothing was trained"])
-    )
+        record["group"] = names[number]

@@ -1,16 +1,19 @@
 """Training data as records: from tables, streams and folders, with rows filtered."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 
-from otoptic.errors import InputError, OnError, UsageError, reporting, some
-from otoptic.images import IMAGE_SUFFIXES
+from otoptic.errors import InputError, OnError, reporting, some
+from otoptic.files import visible_files
 from otoptic.records import Record, case_of
-from otoptic.regions import REGION_SUFFIXES, is_region, read_regions
+from otoptic.regions import is_region, read_regions, record_path
 from otoptic.tables.inputs import Inputs, each_given, expand_folder, gather
-from otoptic.tables.names import all_named, name_key, require_name, value_key
+from otoptic.tables.names import all_named, name_key
 from otoptic.tables.vocabulary import (
     LABEL_COLUMNS,
     PATH_FIELDS,
@@ -27,24 +30,45 @@ SUBFOLDER = "subfolder"
 Filed = tuple[Record, tuple[str, ...]]  # with the folders between it and the one that was named
 
 
-def read_data(inputs: Inputs, on_error: OnError) -> list[Filed]:
-    """Each picture or ear, with the folders that it was filed in."""
-    return list(each_input(inputs, (*IMAGE_SUFFIXES, *REGION_SUFFIXES), on_error))
+def each_input(
+    inputs: Inputs,
+    suffixes: Collection[str],
+    on_error: OnError,
+    on_damaged: Callable[[Record, InputError], None] | None = None,
+) -> Iterator[Filed]:
+    """Each picture, frame or ear, with the folders between it and the one that was named.
 
-
-def each_input(inputs: Inputs, suffixes: Collection[str], on_error: OnError) -> Iterator[Filed]:
-    """Each picture, frame or ear, with the folders between it and the one that was named."""
+    A region's file that cannot be read goes to `on_damaged` with its record, if that is given.
+    """
     for given in _distinct(inputs, on_error):
         if not given.get("image"):
             yield given, ()
             continue
         with reporting(given["image"], on_error):
-            for record in expand_folder(given, "image", suffixes):
+            records = expand_folder(given, "image", suffixes)
+            _name_unused(Path(given["image"]), records)
+            for record in records:
                 folders = Path(record["image"]).relative_to(given["image"]).parts[:-1]
                 has_ears = ".npy" in suffixes and is_region(record["image"])
-                with reporting(record["image"], on_error):
+                report = partial(on_damaged, record) if on_damaged else on_error
+                with reporting(record["image"], report):
                     found = _ears(record) if has_ears else [record]
                     yield from ((each, folders) for each in found)
+
+
+def _name_unused(folder: Path, records: Sequence[Record]) -> None:
+    """Warn of a folder's other files, one of each kind first."""
+    if not folder.is_dir():
+        return
+    used = {Path(record["image"]) for record in records}
+    used |= {record_path(path) for path in used if is_region(path)}
+    by_kind = defaultdict(list)
+    for path in visible_files(folder):
+        if path not in used:
+            by_kind[path.suffix.lower()].append(path.relative_to(folder))
+    if unused := [path for paths in zip_longest(*by_kind.values()) for path in paths if path]:
+        message = "%s: %d files are of no kind that is read here, and are not used: %s"
+        log.warning(message, folder, len(unused), some(unused, 10))
 
 
 def _ears(record: Record) -> list[Record]:
@@ -111,23 +135,3 @@ def with_fields_spelled(records: Sequence[Record]) -> list[Record]:
         {name if usual.get(name, name) in r else usual[name]: r[name] for name in r}
         for r in records
     ]
-
-
-def select(records: list[Record], conditions: Sequence[str]) -> list[Record]:
-    """The records that meet every condition: `COL=a,b`, `COL!=a`, or `COL!=` for any value."""
-    names = field_names(records)
-    for condition in conditions:
-        name, equals, listed = condition.partition("=")
-        if not equals:
-            raise UsageError(f"a condition is written COL=a,b or COL!=a; got '{condition}'")
-        column, wanted = require_name(names, name.removesuffix("!")), not name.endswith("!")
-        values = set(map(value_key, listed.split(",")))
-        cells = [value_key("" if r.get(column) is None else r[column]) for r in records]
-        if absent := sorted(values - set(cells) - {""}):
-            log.warning(
-                "'%s' is never %s; it is %s", column, some(absent), some(sorted(set(cells)))
-            )
-        kept = [r for r, cell in zip(records, cells, strict=True) if (cell in values) == wanted]
-        log.info("%s keeps %d of %d records", condition, len(kept), len(records))
-        records = kept
-    return records

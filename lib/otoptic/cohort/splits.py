@@ -5,15 +5,16 @@ or the name of a test set.
 """
 
 import logging
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from otoptic.cohort.dealing import Deck
+from otoptic.cohort.groups import connected, equal_pairs
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.sources import field_names
-from otoptic.cohort.split_files import read_roles, roles_csv
+from otoptic.cohort.split_files import Roles, read_roles, roles_csv
 from otoptic.errors import InputError, Source, UsageError, some
 from otoptic.tables.inputs import each_given
 from otoptic.tables.names import require_name, value_key
@@ -52,9 +53,8 @@ class SplitOptions:
     def __post_init__(self) -> None:
         for name in ("train", "validation"):
             object.__setattr__(self, name, tuple(each_given(getattr(self, name))))
-        if (self.folds is not None and self.folds < 1) or not 0 <= (
-            self.validation_fraction or 0
-        ) <= 0.5:
+        too_few = self.folds is not None and self.folds < 1
+        if too_few or not 0 <= (self.validation_fraction or 0) <= 0.5:
             raise UsageError("folds must be at least 1, and the validation fraction from 0 to 0.5")
         if self.file and self.column:
             raise UsageError("splits come from a file or from a column, not from both")
@@ -74,6 +74,7 @@ class Fold:
 class Splits:
     folds: tuple[Fold, ...]
     validation_drawn: bool  # False if the user named the validation set, which then never trains
+    groups: Sequence[str]  # each record's, by name: the cohort's own, or those of a saved file
 
 
 def make_splits(cohort: Cohort, options: SplitOptions | None = None) -> Splits:
@@ -89,33 +90,46 @@ def make_splits(cohort: Cohort, options: SplitOptions | None = None) -> Splits:
     options = options or SplitOptions()
     seed = options.seed or 0
     fraction = 0.1 if options.validation_fraction is None else options.validation_fraction
+    names = [record["group"] for record in cohort.records]
     if options.file:
-        folds = read_roles(options.file, cohort)
-    elif options.column and options.folds in (None, 1):
-        folds = [_fixed_roles(cohort, options)]
+        roles = read_roles(options.file, cohort)
     else:
-        folds = _cross_validation(cohort, _fixed_roles(cohort, options), options.folds or 5, seed)
-    drawn = not any(VALIDATION in roles for roles in folds)
-    _exclude_leaks(cohort, folds)
-    for number, roles in enumerate(folds, 1):
-        if VALIDATION not in roles:
-            rng = np.random.default_rng([seed, number])
-            roles[_draw_validation(cohort, roles == TRAIN, fraction, rng)] = VALIDATION
-        _check_classes(cohort, roles, number)
-    made = tuple(_fold(number, roles) for number, roles in enumerate(folds, 1))
-    # Saved folds were drawn too, unless the same rows validate in a lone fold.
-    return Splits(made, drawn or (options.file is not None and len(folds) > 1))
+        fixed = _fixed_roles(cohort, options)
+        alone = options.column and options.folds in (None, 1)
+        folds = [fixed] if alone else _cross_validation(cohort, fixed, options.folds or 5, seed)
+        roles = Roles(folds, names, validation_drawn=VALIDATION not in fixed)
+    _exclude_leaks(cohort, roles.folds)
+    grouped = regrouped(cohort, roles.groups)
+    for number, fold in enumerate(roles.folds, 1):
+        if VALIDATION not in fold:
+            rows, rng = np.flatnonzero(fold == TRAIN), np.random.default_rng([seed, number])
+            fold[rows[_deck(grouped, rows).draw(fraction, rng)]] = VALIDATION
+        _check_classes(cohort, fold, number)
+    made = tuple(_fold(number, fold) for number, fold in enumerate(roles.folds, 1))
+    return Splits(made, roles.validation_drawn, roles.groups)
+
+
+def regrouped(cohort: Cohort, names: Sequence[str]) -> Cohort:
+    """The cohort under its splits' groups, so that runs with the same splits can be paired."""
+    if all(record["group"] == name for record, name in zip(cohort.records, names, strict=True)):
+        return cohort
+    records = [record | {"group": name} for record, name in zip(cohort.records, names, strict=True)]
+    pairs = [*equal_pairs(cohort.groups.tolist()), *equal_pairs(names)]
+    return replace(cohort, records=records, groups=connected(len(records), pairs))
 
 
 def splits_csv(cohort: Cohort, splits: Splits) -> bytes:
     """The table that `SplitOptions.file` reads back."""
-    folds = []
-    for fold in splits.folds:
-        roles = np.full(len(cohort.records), EXCLUDED, dtype=object)
-        for name, rows in ({TRAIN: fold.train, VALIDATION: fold.validation} | fold.tests).items():
-            roles[rows] = name
-        folds.append(roles)
-    return roles_csv(cohort, folds)
+    folds = [roles_of(fold, len(cohort.records)) for fold in splits.folds]
+    return roles_csv(cohort, Roles(folds, splits.groups, splits.validation_drawn))
+
+
+def roles_of(fold: Fold, count: int) -> np.ndarray:
+    """The role in a fold of each of the cohort's `count` records."""
+    roles = np.full(count, EXCLUDED, dtype=object)
+    for name, rows in ({TRAIN: fold.train, VALIDATION: fold.validation} | fold.tests).items():
+        roles[rows] = name
+    return roles
 
 
 def _fixed_roles(cohort: Cohort, options: SplitOptions) -> np.ndarray:
@@ -139,31 +153,25 @@ def _fixed_roles(cohort: Cohort, options: SplitOptions) -> np.ndarray:
     return roles
 
 
-def _strata(truth: np.ndarray) -> np.ndarray:
-    """A number for each class, or for each combination of labels."""
-    return np.unique(truth, axis=0, return_inverse=True)[1].ravel()
+def _deck(cohort: Cohort, rows: np.ndarray) -> Deck:
+    """Of these rows alone, so that no test row has a say in which others validate."""
+    return Deck.of([cohort.keys[row] for row in rows], cohort.groups[rows], cohort.truth[rows])
 
 
 def _cross_validation(
     cohort: Cohort, fixed: np.ndarray, wanted: int, seed: int
 ) -> list[np.ndarray]:
-    from sklearn.model_selection import StratifiedGroupKFold
-
     rows = np.flatnonzero(fixed == TRAIN)
-    strata, groups = _strata(cohort.truth[rows]), cohort.groups[rows]
+    deck = _deck(cohort, rows)
     count = wanted if wanted > 1 else _HOLD_OUT_FOLDS
-    sizes = len(set(groups)), np.bincount(strata).max()
+    sizes = len(set(deck.groups)), np.bincount(deck.strata).max()
     if min(sizes) < count:
         found = f"{sizes[0]} groups, and {sizes[1]} records in the largest class"
         raise InputError(f"too little data for {count} folds: {found}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of small classes, which are named below
-        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-        tests = [rows[test] for _, test in splitter.split(rows, strata, groups)]
-    if not all(map(len, tests)):
-        raise InputError(f"the groups are too uneven to fill {count} folds; use fewer")
+    fold_of = deck.deal(count, np.random.default_rng(seed))
+    tests = [rows[fold_of == index] for index in range(count)]
     for name, has_class in zip(cohort.classes, cohort.truth[rows].T, strict=True):
-        if 1 < (holders := len(set(groups[has_class > 0]))) < count:
+        if 1 < (holders := len(set(deck.groups[has_class > 0]))) < count:
             log.warning("'%s' has only %d groups, so some folds do not test it", name, holders)
     folds = [fixed.copy() for _ in range(wanted)]
     for roles, test in zip(folds, tests, strict=False):
@@ -173,7 +181,7 @@ def _cross_validation(
 
 def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
     """Sets that others chose can share a patient or a copy. Test sets stay whole."""
-    groups = cohort.known_groups
+    groups = cohort.groups
     leaks = np.zeros(len(groups), bool)
     for roles in folds:
         for role, harmless in (VALIDATION, [TRAIN]), (TRAIN, []):
@@ -188,28 +196,6 @@ def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
             leaks.sum(),
             some(cohort.records[index]["case"] for index in np.flatnonzero(leaks)),
         )
-
-
-def _draw_validation(
-    cohort: Cohort, training: np.ndarray, fraction: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Whole groups, about that fraction of each stratum, never the last of a stratum."""
-    strata = _strata(cohort.truth[training])
-    names, members = np.unique(cohort.groups[training], return_inverse=True)
-    sizes = np.bincount(members)
-    rarest = np.zeros(len(names), int)  # a group belongs to the rarest stratum among its members
-    for stratum in np.argsort(-np.bincount(strata), kind="stable"):
-        rarest[members[strata == stratum]] = stratum
-    chosen = []
-    for stratum in np.unique(rarest) if fraction else ():
-        candidates = rng.permutation(np.flatnonzero(rarest == stratum))
-        wanted, taken = fraction * sizes[candidates].sum(), []
-        for group in candidates[1:]:
-            if sizes[group] < 2 * wanted:  # it brings the total nearer
-                taken.append(group)
-                wanted -= sizes[group]
-        chosen += taken or sorted(candidates, key=sizes.__getitem__)[: len(candidates) > 1]
-    return training & np.isin(cohort.groups, names[chosen])
 
 
 def _check_classes(cohort: Cohort, roles: np.ndarray, number: int) -> None:

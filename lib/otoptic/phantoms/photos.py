@@ -37,12 +37,19 @@ def draw_cornea(
         dx, dy = x - reach * np.cos(angle), y - reach * np.sin(angle)
         distance = np.hypot(dx, dy) / rng.uniform(0.24, 0.32)
         if finding == "fungi":
-            distance *= 1 + 0.22 * np.sin(9 * np.arctan2(dy, dx) + start)
+            distance *= 1 + _feathers(np.arctan2(dy, dx), start)
         cover = _soft(1 - distance) * (_soft(distance - 0.5) if finding == "amoeba" else 1)
         _paint(picture, cover * rng.uniform(0.65, 0.95), _COLOURS[finding])
         mask |= distance < 1
     picture = picture * rng.uniform(0.85, 1.1) + rng.normal(0, 3, picture.shape)
     return picture.clip(0, 255).astype(np.uint8), mask
+
+
+def _feathers(angles: np.ndarray, start: float) -> np.ndarray:
+    """A ragged edge that no two patches share, or they would be taken for copies."""
+    phases = np.random.default_rng(int(start * 1e9)).uniform(0, 2 * np.pi, 4)
+    waves = zip((7, 8, 10, 11), phases, strict=True)
+    return 0.11 * np.sum([np.sin(lobes * angles + phase) for lobes, phase in waves], axis=0)
 
 
 def _soft(depth: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from otoptic.cohort.loading import Cohort, CohortOptions, load_cohort
-from otoptic.cohort.splits import Fold, SplitOptions, Splits, make_splits
+from otoptic.cohort.splits import Fold, SplitOptions, Splits, make_splits, regrouped
 from otoptic.errors import Source, UsageError
 from otoptic.files import content_hash
 from otoptic.records import to_json
@@ -79,6 +79,8 @@ def make_plan(
     splits: SplitOptions | None = None,
     seed: int = 0,
     weights: Source | None = None,
+    *,
+    dry_run: bool = False,
 ) -> Plan:
     """Read and check the data, and split it. Options left out are the recipe's.
 
@@ -89,6 +91,7 @@ def make_plan(
         splits: How to split them.
         seed: Of everything random, the splits included unless they have their own.
         weights: A file of the backbone's pretrained weights, for use offline.
+        dry_run: Only check labels, options and splits, as in `load_cohort`. That plan cannot train.
 
     Example:
         plan = make_plan(load_recipe("quick"), "labels.csv", splits=SplitOptions(folds=3))
@@ -103,9 +106,10 @@ def make_plan(
         splits = replace(splits, validation_fraction=data.validation_fraction)
     if splits.seed is None:
         splits = replace(splits, seed=seed)
-    loaded = load_cohort(inputs, cohort)
-    settled = resolve_input(recipe.input, recipe.network, loaded.records)
-    recipe = msgspec.structs.replace(recipe, input=settled)
-    return Plan(
-        recipe, loaded, make_splits(loaded, splits), seed, Path(weights) if weights else None
-    )
+    loaded = load_cohort(inputs, cohort, dry_run=dry_run)
+    if not dry_run:
+        settled = resolve_input(recipe.input, recipe.network, loaded.records)
+        recipe = msgspec.structs.replace(recipe, input=settled)
+    made = make_splits(loaded, splits)
+    weights_file = Path(weights) if weights else None
+    return Plan(recipe, regrouped(loaded, made.groups), made, seed, weights_file)

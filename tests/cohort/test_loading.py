@@ -4,18 +4,14 @@ import cv2
 import numpy as np
 import pytest
 
+from otoptic.cohort.accounts import account_rows
+from otoptic.cohort.groups import find_groups
 from otoptic.cohort.loading import CohortOptions, load_cohort
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
 from otoptic.images import read_image, write_image
-from otoptic.phantoms.photos import write_photos
+from otoptic.phantoms.photos import write_volumes
 from otoptic.tables import write_csv
-from otoptic.tables.inputs import gather
-
-
-@pytest.fixture(scope="module")
-def records(tmp_path_factory):
-    return list(gather([write_photos(tmp_path_factory.mktemp("photos"), 40)], "image"))
 
 
 def load(records, **options):
@@ -98,7 +94,7 @@ def test_copies_join_their_original_even_under_another_patient(records, tmp_path
 
 def test_frames_of_one_video_are_a_group(records):
     frames = [r | {"video": f"/v{n % 10}.mp4"} for n, r in enumerate(without(records, "patient"))]
-    assert load(frames).known_groups.tolist() == [n % 10 for n in range(40)]
+    assert load(frames).groups.tolist() == [n % 10 for n in range(40)]
 
 
 def test_a_site_that_predicts_the_label_is_warned_of(records, caplog):
@@ -113,7 +109,8 @@ def test_real_frames_of_one_ear_are_grouped_unnamed(data):
     ears = np.array([record["ear"] for record in cohort.records])
     same_ear, together = (np.equal.outer(values, values) for values in (ears, cohort.groups))
     assert together[same_ear].mean() > 0.7
-    assert np.bincount(cohort.groups).max() <= 44
+    labels = cohort.truth.argmax(axis=1)
+    assert not together[~np.equal.outer(labels, labels)].any()
 
 
 def renamed(records, old, new):
@@ -139,12 +136,12 @@ PAIRS = [index // 2 for index in range(40)]
 
 @pytest.mark.parametrize("name", ["Patient No", "Pt ID", "patient #", "PID", "MRN", "study_id"])
 def test_other_names_for_the_patient(records, name):
-    assert load(renamed(records, "patient", name)).known_groups.tolist() == PAIRS
+    assert load(renamed(records, "patient", name)).groups.tolist() == PAIRS
 
 
 def test_a_study_id_that_names_the_trial_is_no_group(records):
     trial = [record | {"study_id": "NCT1"} for record in without(records[:12], "patient")]
-    assert load(trial).known_groups.tolist() == list(range(12))
+    assert load(trial).groups.tolist() == list(range(12))
 
 
 def test_an_id_is_the_same_without_its_zeros(records):
@@ -155,13 +152,13 @@ def test_an_id_is_the_same_without_its_zeros(records):
 
 def test_an_external_table_may_name_the_patient_column_differently(records, tmp_path):
     table = write_csv(tmp_path / "t.csv", renamed(records[7:10], "patient", "Patient ID"))
-    assert load(records[:7], external=(str(table),)).known_groups.tolist() == PAIRS[:10]
+    assert load(records[:7], external=(str(table),)).groups.tolist() == PAIRS[:10]
 
 
 def test_tables_that_use_the_same_file_names_stay_apart(records, tmp_path):
     a, b, c = (site_table(records[n : n + 4], tmp_path / str(n)) for n in (0, 4, 8))
     cohort = load([a], external=(b, c))
-    assert cohort.known_groups.tolist() == PAIRS[:12]
+    assert cohort.groups.tolist() == PAIRS[:12]
     assert len({r["case"] for r in cohort.records}) == 12 and len(set(cohort.external)) == 3
     assert load([a], external=(f"validation={b}",)).external[-1] == "external-validation"
     with pytest.raises(InputError, match="is already the case 'images/0'"):
@@ -222,10 +219,113 @@ def test_folders_of_sets_classes_and_patients(records, tmp_path):
         [filed(records, tmp_path, lambda r: f"{sets[r['label']]}/{r['label']}/{r['patient']}")]
     )
     assert all(record["split"] == sets[record["truth"]] for record in cohort.records)
-    assert cohort.known_groups.tolist() == [*range(20)] * 2
+    assert cohort.groups.tolist() == [*range(20)] * 2
 
 
 def test_frames_without_pictures_get_one_line_of_advice():
     frames = [{"video": "v.mp4", "frame": n, "label": n % 2} for n in range(9)]
     with pytest.raises(InputError, match=r"^no image in the records of v: pipe .* oto-frames"):
         load(frames)
+
+
+@pytest.mark.parametrize(
+    ("cases", "expected"),
+    [
+        ("8_left 8_right 9_left 18_right", [0, 0, 1, 2]),
+        ("p1-OD p1-OS p2L p2R LeftEye3 RightEye3", [0, 0, 1, 1, 2, 2]),
+        ("cataract/8_left normal/8_right normal/9_left", [0, 0, 1]),
+        ("a/1_left a/1_right b/1_left b/1_right", [0, 0, 1, 1]),
+        ("p1/left/img p1/right/img p2/img_left p3/img_right", [0, 0, 1, 2]),
+        ("8_left_1 8_left_2 cleft1 cright1", [0, 1, 2, 3]),
+    ],
+)
+def test_names_that_differ_only_by_a_side(cases, expected):
+    records, sets = [{"case": case} for case in cases.split()], np.array([""] * len(expected))
+    assert find_groups(records, None, cases.split(), sets).tolist() == expected
+
+
+def test_sides_join_neither_across_sites_nor_against_a_named_column():
+    records, keys = [{"case": "8_left", "ear": 1}, {"case": "8_right", "ear": 2}], ["a", "b"]
+    assert find_groups(records, None, keys, np.array(["", "abroad"])).tolist() == [0, 1]
+    assert find_groups(records, "ear", keys, np.array(["", ""])).tolist() == [0, 1]
+
+
+def test_many_problems_with_one_cause_are_one_line_with_a_hint(records, tmp_path):
+    misplaced = [r | {"image": r["image"].replace("images/", "")} for r in records]
+    with pytest.raises(InputError) as error:
+        load(misplaced)
+    line, _ = str(error.value).splitlines()
+    assert line.startswith("40 inputs: No such file") and "/eye000.png: a table's paths" in line
+    with pytest.raises(InputError) as error:
+        load(
+            [*records[:10], *without(records[10:20], "label"), *without(records[20:23], "patient")]
+        )
+    labels, patients, _ = str(error.value).splitlines()
+    assert labels.startswith("10 inputs: no value for 'label'") and "--where 'label!='" in labels
+    assert patients.startswith("3 inputs: no value for 'patient'")
+
+
+def test_a_folder_s_other_files_are_named(records, tmp_path, caplog):
+    folder = filed(records[:4], tmp_path, lambda record: record["label"])
+    for name in [*(f"fungal/{n}.gif" for n in range(20)), "fungal/x.cr2", ".DS_Store"]:
+        write_bytes(folder / name, b"")
+    assert len(load([folder]).records) == 4
+    assert "21 files" in caplog.text and "x.cr2" in caplog.text and "DS_Store" not in caplog.text
+
+
+FINDINGS = """{"finding":"outlier","case":"images/eye000","image":"/another/run.png"}
+{"finding":"confounder","case":null}
+{"finding":"outlier","case":"images/eye001"}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("list.txt", "eye000.png\n\n# too dark\nimages/eye001\n", None),
+        ("list.csv", "file,reason\neye000,wax\neye001,wax\n", "wax"),
+        ("list.txt", "Patient ID\treason\nP-0\twithdrew\n", "withdrew"),
+        ("63", FINDINGS, "outlier"),
+    ],
+)
+def test_lists_of_cases_to_exclude(records, tmp_path, caplog, name, content, reason):
+    listed = write_bytes(tmp_path / name, content.encode())
+    missing = records[0] | {"image": str(tmp_path / "eye000.png")}
+    rows = account_rows(load([missing, *records[1:8]], exclude=listed, where="site!=south"))
+    assert [(row["status"], row["reason"]) for row in rows] == [
+        *[("used", None)] * 4,
+        *[("excluded", reason)] * 2,
+        *[("filtered", "site!=south")] * 2,
+    ]
+    assert rows[0]["truth"] == "bacterial" and rows[0]["site"] == "north" and "age" in rows[0]
+    assert "fit no input" not in caplog.text
+
+
+def test_an_exclusion_that_fits_nothing_is_named_and_an_empty_list_is_none(
+    records, tmp_path, caplog
+):
+    assert len(load(records[:6], exclude=["eye001", "eye999"]).records) == 5
+    assert "1 names fit no input: eye999" in caplog.text
+    empty = [write_bytes(tmp_path / name, b"") for name in ("a.txt", "a.jsonl")]
+    assert len(load(records[:6], exclude=empty).records) == 6
+
+
+def test_damaged_files_can_be_skipped_or_excluded(records, tmp_path, caplog):
+    junk = records[0] | {"image": str(write_bytes(tmp_path / "junk.png", b"junk"))}
+    cohort = load([junk, *records[1:6]], skip_unreadable=True)
+    assert account_rows(cohort)[-1]["status"] == "unreadable" and "junk.png" in caplog.text
+    assert cohort.groups.tolist() == [0, 1, 1, 2, 2]
+    table = write_volumes(tmp_path, 6, side=8)
+    write_bytes(tmp_path / "volumes/v002.npy", b"junk")
+    with pytest.raises(InputError, match="v002"):
+        load(table)
+    for options in {"skip_unreadable": True}, {"exclude": ["v002"]}:
+        assert [each.case for each in load(table, **options).left_out] == ["volumes/v002"]
+
+
+def test_a_dry_run_takes_scans_and_decodes_nothing(tmp_path):
+    scans = [write_bytes(tmp_path / f"{n}.nii", b"not read") for n in range(2)]
+    sides = {"left": "normal", "right": "otitis"}
+    rows = [{"scan": scan, "side": side, "label": sides[side]} for scan in scans for side in sides]
+    assert load_cohort(rows, dry_run=True).groups.tolist() == [0, 0, 1, 1]
+    with pytest.raises(InputError, match="is not a label"):
+        load_cohort([*rows[:3], rows[3] | {"label": "?"}], dry_run=True)

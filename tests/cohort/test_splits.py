@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.model_selection import StratifiedGroupKFold
 
 from otoptic.cohort.classes import Labelling
 from otoptic.cohort.loading import Cohort
-from otoptic.cohort.splits import SplitOptions, make_splits, splits_csv
+from otoptic.cohort.splits import SplitOptions, make_splits, regrouped, splits_csv
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
 
@@ -18,9 +21,9 @@ def cohort_of(labels, groups, external=None, **columns):
     classes, groups = tuple(map(str, range(max(labels) + 1))), np.array(groups)
     truth = np.eye(len(classes), dtype=np.float32)[labels]
     external = np.array(external or [""] * len(labels), dtype=object)
-    keys = [record["case"] for record in records]
+    keys = [f"{index * 7919 % 1009:04}" for index in range(len(records))]
     return Cohort(
-        records, "multiclass", classes, Labelling(("label",)), truth, groups, groups, keys, external
+        records, "multiclass", classes, Labelling(("label",)), truth, groups, keys, external
     )
 
 
@@ -98,3 +101,76 @@ def test_folds_written_by_hand(tmp_path):
     options = SplitOptions(file=write_bytes(tmp_path / "mine.csv", table.encode()))
     folds = make_splits(cohort_of([0, 1] * 6, range(12)), options).folds
     assert [fold.tests["test"].tolist() for fold in folds] == [[*range(6)], [*range(6, 12)]]
+
+
+def by_case(cohort, splits):
+    return [
+        {name: {cohort.records[row]["case"] for row in rows} for name, rows in listed(fold).items()}
+        for fold in splits.folds
+    ]
+
+
+@given(st.integers(0, 99))
+def test_neither_the_order_of_rows_nor_of_classes_changes_the_splits(seed):
+    rng = np.random.default_rng(seed)
+    cohort = cohort_of(rng.permutation(60) % 2, rng.integers(40, size=60))
+    rows = rng.permutation(60)
+    shuffled = replace(
+        cohort,
+        records=[cohort.records[row] for row in rows],
+        keys=[cohort.keys[row] for row in rows],
+        groups=39 - cohort.groups[rows],
+        truth=cohort.truth[rows, ::-1],
+        classes=cohort.classes[::-1],
+    )
+    options = SplitOptions(seed=seed)
+    assert by_case(shuffled, make_splits(shuffled, options)) == by_case(
+        cohort, make_splits(cohort, options)
+    )
+
+
+def test_uneven_groups_are_stratified_as_well_as_by_scikit_learn():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(150), rng.geometric(0.2, 150))
+    cohort = cohort_of(rng.choice(3, 150, p=[0.7, 0.2, 0.1])[groups], groups)
+
+    def imbalance(tests):
+        return (np.array([cohort.truth[rows].sum(0) for rows in tests]) / cohort.truth.sum(0)).std()
+
+    peer = StratifiedGroupKFold(5).split(groups, cohort.truth.argmax(axis=1), groups)
+    ours = [fold.tests["test"] for fold in make_splits(cohort).folds]
+    assert imbalance(ours) <= imbalance([test for _, test in peer]) + 1e-3
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("folds", [1, 3])
+@pytest.mark.parametrize("named", [False, True])
+def test_saved_splits_remember_whether_validation_was_named(tmp_path, named, folds, released):
+    cohort = cohort_of([0, 1] * 30, range(60), site=["A"] * 40 + ["B"] * 10 + ["C"] * 10)
+    options = SplitOptions(folds, column="site", train="A", validation="B" if named else ())
+    lines = splits_csv(cohort, make_splits(cohort, options)).splitlines()
+    if released:  # which had no last column
+        lines = [line.rpartition(b",")[0] for line in lines]
+    saved = write_bytes(tmp_path / "splits.csv", b"\n".join(lines))
+    unknown = released and folds == 1
+    assert make_splits(cohort, SplitOptions(file=saved)).validation_drawn == (
+        not (named or unknown)
+    )
+
+
+def test_validation_written_by_hand_never_trains(tmp_path):
+    sets = ["validation", "train", "test"]
+    rows = [f"c{i},{fold},{sets[(i // 4 + fold) % 3]}\n" for fold in (1, 2) for i in range(12)]
+    saved = write_bytes(tmp_path / "mine.csv", "".join(["case,fold,set\n", *rows]).encode())
+    splits = make_splits(cohort_of([0, 1] * 6, range(12)), SplitOptions(file=saved))
+    assert not splits.validation_drawn
+
+
+def test_saved_splits_bring_their_groups(tmp_path):
+    first = cohort_of([0, 1] * 20, np.arange(40) // 2)
+    saved = write_bytes(tmp_path / "splits.csv", splits_csv(first, make_splits(first)))
+    ungrouped = cohort_of([0, 1] * 20, range(40))
+    splits = make_splits(ungrouped, SplitOptions(file=saved))
+    assert splits_csv(ungrouped, splits) == saved.read_bytes()
+    again = regrouped(ungrouped, splits.groups)
+    assert again.records == first.records and again.groups.tolist() == first.groups.tolist()
