@@ -1,11 +1,10 @@
 """However few and degenerate its rows, a table gives a result that can be shown, or our error."""
 
 import json
+import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from otoptic.errors import OtopticError
 from otoptic.report import to_markdown
@@ -40,16 +39,19 @@ def degenerate(kind, rows, seed):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", ["wide", "long", "classes", "labels"])
-@settings(max_examples=25)
-@given(
-    rows=st.integers(1, 40), seed=st.integers(0, 999), flags=st.sets(st.sampled_from(list(OPTIONS)))
-)
-def test_a_result_or_our_own_error(kind, rows, seed, flags):
-    try:
-        result = compare(degenerate(kind, rows, seed), **{flag: OPTIONS[flag] for flag in flags})
-    except OtopticError as error:
-        assert "\n" not in str(error)
-        return
-    assert json.loads(json.dumps(result, allow_nan=False)) == result
-    assert "nan" not in to_markdown(result) + str(methods([result]))
-    assert all(0 <= row["p"] <= 1 for row in result["comparisons"] if row["p"] is not None)
+def test_a_result_or_our_own_error_and_mostly_a_result(kind):
+    results = 0
+    for seed in range(25):
+        rng = random.Random(seed)
+        flags = rng.sample(list(OPTIONS), rng.randrange(4))
+        table = degenerate(kind, rng.randint(1, 40), seed)
+        try:
+            result = compare(table, **{flag: OPTIONS[flag] for flag in flags})
+        except OtopticError as error:
+            assert "\n" not in str(error)
+            continue
+        results += 1
+        assert json.loads(json.dumps(result, allow_nan=False)) == result
+        assert "nan" not in to_markdown(result) + str(methods([result]))
+        assert all(0 <= row["p"] <= 1 for row in result["comparisons"] if row["p"] is not None)
+    assert results > 15

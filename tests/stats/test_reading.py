@@ -339,7 +339,11 @@ def with_cell(column, text):
         (with_cell("b", "0.5?"), {}, r"row 31, column 'b': '0.5\?' is not a number"),
         (with_cell("b", "inf"), {}, "row 31, column 'b'"),
         (with_cell("case", None), {}, "row 31, column 'case': an empty cell"),
-        (with_cell("b", None).with_columns(b=pl.Series(["yes"] * 39 + ["?"])), {}, r"'\?' is not"),
+        (
+            with_cell("b", None).with_columns(b=pl.Series(["yes"] * 39 + ["?"])),
+            {"readers": "b"},
+            r"'\?' is not",
+        ),
         (pl.concat([A, B]), {}, "case '000' has two different scores"),
         (A.rename({"score": "confidence"}).with_columns(prediction=1), {}, "could be the confid"),
         (A.with_columns(reader=np.arange(40) % 5), {}, "'reader' could be ids or ratings"),

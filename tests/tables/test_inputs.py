@@ -1,3 +1,5 @@
+import pandas as pd
+import polars as pl
 import pytest
 
 from otoptic.errors import InputError
@@ -64,3 +66,25 @@ def test_a_file_of_records_never_takes_a_missing_path_from_the_current_folder(tm
     write_bytes("study/r.jsonl", b'{"video": "clips/p1.mp4"}\n{"video": "clips/p2.mp4"}\n')
     found = [record["video"] for record in gather(["study/r.jsonl"], "video")]
     assert found == [str(tmp_path / "study/clips" / name) for name in ("p1.mp4", "p2.mp4")]
+
+
+def test_inputs_may_be_one_or_many_and_none_is_not_stdin():
+    path = "study/clips/p1.mp4"
+    expected, columns = list(gather([path], "video")), {"video": [path]}
+    for inputs in (
+        path,
+        iter([path]),
+        {"video": path},
+        columns,
+        pl.DataFrame(columns),
+        pd.DataFrame(columns),
+    ):
+        assert list(gather(inputs, "video")) == expected
+    assert list(gather([], "video")) == []
+
+
+@pytest.mark.parametrize(("column", "cell"), [("Operated Ear", "Lt."), ("laterality", "AS")])
+def test_a_scans_side_is_found_under_any_usual_name(column, cell):
+    row = {"scan": "study", column: cell, "ear_id": "e1", "tympanogram": "Ad"}
+    for inputs in (row, pl.DataFrame([row])):
+        assert [record["side"] for record in gather(inputs, "scan")] == ["left"]

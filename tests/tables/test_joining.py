@@ -79,3 +79,39 @@ def test_file_names_outrank_case_numbers(join, header):
     first, second = join(photos, f"{header},label\n1,2.jpg,x\n2,1.jpg,y\n")
     assert (first["label"], second["label"]) == ("y", "x")
     assert first.get("case_id", first.get("ID")) == "2"
+
+
+def test_a_typo_does_not_hand_the_join_to_the_row_numbers(join):
+    photos = [{"case": name, "image": f"/{name}.jpg"} for name in "123"]
+    labelled = join(photos, "No,ID,image,label\n1,1,3.jpg,x\n2,2,1.jpg,y\n3,3,2x.jpg,z\n")
+    assert [photo.get("label") for photo in labelled] == ["y", None, "x"]
+
+
+def test_identifying_columns_must_agree(join):
+    photos = [{"case": name, "image": f"/{name}.jpg", "patient": "P-7"} for name in "ab"]
+    with pytest.raises(InputError, match="a is row 3 by 'image' but row 2 by 'case'"):
+        join(photos, "case,image,label\na,b.jpg,x\nb,a.jpg,y\n")
+    with pytest.raises(InputError, match="row 3 gives b to patient '8', but its record says 'P-7'"):
+        join(photos, "image,Patient No,label\na,p007,x\nb,8,y\n")
+
+
+def test_one_row_cannot_label_both_ears_of_a_video(join):
+    ears = [CLIP | {"case": f"clips/p01:ear{n}"} for n in (1, 2)]
+    with pytest.raises(InputError, match=r"several ears.*`start` and `end`"):
+        join(ears, "video,label\np01.mp4,x\n")
+    assert [e["label"] for e in join(ears, "case,label\np01:ear1,x\np01:ear2,y\n")] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "cause"),
+    [
+        ("Better ear", "left,right", "cannot tell each row's side from 'Better ear'"),
+        ("Ear", "1,2", "cannot tell each row's side from 'Ear'"),
+        ("Ear", "left,rigth", "row 3, column 'Ear': 'rigth' is not left, right or both"),
+        ("Side", "left,", "row 3, column 'Side': an empty cell"),
+    ],
+)
+def test_an_unclear_side_is_asked_about(join, column, cells, cause):
+    first, second = cells.split(",")
+    with pytest.raises(InputError, match=cause):
+        join(EARS, f"scan,{column},label\np7,{first},a\np8,{second},b\n")

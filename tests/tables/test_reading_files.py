@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -29,7 +30,11 @@ def workbook(*sheets):
 
 
 def parsed(content):
-    return parse_table(content.encode() if isinstance(content, str) else content, "t.csv")
+    return parse_table(
+        content.encode() if isinstance(content, str) else content,
+        "t.csv",
+        needs=[["score", "truth"]],
+    )
 
 
 SPELLINGS = {
@@ -45,6 +50,12 @@ SPELLINGS = {
     "title": f"Results, final\n\n{CLEAN}",
     "padded title": f"Results;;\n;;\n{DECIMAL_COMMAS};;\n;;\n",
     "totals": f"{CLEAN}\nTotal,2,13.25\n",
+    "total with a count": f"{CLEAN}Total (n=3),2,13.25\n",
+    "title with a comma": f"Model B, external\n{DECIMAL_COMMAS}",
+    "wide title": f"Study, ENT, site two, spring\n{CLEAN}",
+    "inch mark": 'case,truth,score,note\n007,0,0.25,2" scar\nJosé,1,0.5,\nc3,1,12.5,scar 3"\n',
+    "numbered column": CLEAN.replace("\n", ",2023\n", 1),
+    "codebook": workbook([["name", "meaning"], ["truth", "1 = ill"]], ROWS),
     "header case": CLEAN.replace("case,truth,score", "Case , TRUTH,Score "),
     "spaces": 'case, truth, score\n"007", 0, 0.25\nJosé, "1", 0.5\n  \n\nc3, 1, 12.5',
     "row numbers": '"","case","truth","score"\n1,007,0,0.25\n2,José,1,0.5\n3,c3,1,12.5\n',
@@ -78,7 +89,8 @@ def test_every_spelling_gives_the_clean_table(spelling):
         ("case,score\na,0,25\nb,0,5\nc,1,5\n", "row 2 has more cells"),
         ("case,points\na,1\n", "no column 'score'; the columns are case, points"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a table"),
-        (workbook(ROWS, ROWS), "several sheets"),
+        (workbook(ROWS, ROWS), "several sheets.*--sheet"),
+        ('case,score\n"a,1\nb,2\n', "quotation mark"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -86,6 +98,45 @@ def test_what_is_ambiguous_or_wrong_is_named(content, cause):
     with pytest.raises(InputError, match=f"^t.csv: .*{cause}"):
         table = parsed(content)
         table.numbers(table.require("score"))
+
+
+def test_a_sheet_is_chosen_by_name(monkeypatch):
+    book = workbook(ROWS, ROWS[:2])
+    assert parse_table(book, "t", sheet="sheet2").frame.height == 1
+    monkeypatch.setenv("OTOPTIC_SHEET", "Ears:Sheet1")
+    assert parsed(book).frame.height == 3
+    with pytest.raises(InputError, match="no sheet is named Ears; the sheets are Sheet1, Sheet2"):
+        parse_table(book, "t", sheet="Ears")
+
+
+def test_a_workbooks_memory_follows_its_filled_cells():
+    book, out = openpyxl.load_workbook(io.BytesIO(workbook(ROWS))), io.BytesIO()
+    book["Sheet1"]["XFD100000"] = " "  # 1.6 billion cells
+    book.save(out)
+    assert parsed(out.getvalue()).rows.tolist() == [2, 3, 4]
+
+
+@given(st.text(st.characters(categories=["L", "Sm", "So"]), min_size=1), st.integers(1, 30))
+def test_utf_8_is_never_misread(word, count):
+    word = unicodedata.normalize("NFC", f"x{word}x")
+    assert parsed("case,truth\n" + f'a,"{word}"\n' * count).frame["truth"][-1] == word
+
+
+def test_text_that_is_not_unicode_is_shown_as_it_was_read(caplog):
+    parsed(CLEAN)
+    assert not caplog.text
+    parsed(SPELLINGS["windows"])
+    assert all(word in caplog.text for word in ("Windows-1252", "'José'", "UTF-8 or .xlsx"))
+
+
+def test_total_may_be_a_value():
+    grades = "grade,score\nsmall,1\nsmall,2\ntotal,3\n"
+    assert parsed(grades).frame["grade"].to_list() == ["small", "small", "total"]
+
+
+def test_rows_keep_their_numbers_below_quoted_line_breaks():
+    table = parsed('Title\n\ncase,note\na,"two\nlines"\n\nb,x\n')
+    assert (table.rows.tolist(), table.frame["case"].to_list()) == ([4, 6], ["a", "b"])
 
 
 def test_missing_cells_are_null_but_none_is_a_class():

@@ -12,11 +12,11 @@ from otoptic.files import natural_key
 from otoptic.records import Record
 from otoptic.report.results import Result
 from otoptic.stats.analyses.cohort import characteristic_rows
-from otoptic.stats.reading.sheets import one_spelling
+from otoptic.stats.reading.sheets import demographics
 from otoptic.stats.results import Notes, plain
 from otoptic.tables import Table, read_table
 from otoptic.tables.predictions import TRUTH
-from otoptic.tables.vocabulary import DEMOGRAPHICS, EXCLUDED, TEST, TRAIN, VALIDATION, set_of
+from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
 from otoptic.training.card import CARD, ONNX_FILE, read_card
 from otoptic.training.run_folder import PREDICTIONS, SPLITS
 
@@ -125,20 +125,9 @@ def _development(run: Path, untested: Sequence[Record]) -> dict[str, list[Record
         rows = table.filter(table.frame["case"].is_in(cases).to_numpy())
         if not rows.frame.is_empty():
             cohorts.append({"set": part, "cases": rows.frame.height, "classes": _classes(rows)})
-            found = characteristic_rows(_demographics(rows))
+            found = characteristic_rows(demographics(rows))
             characteristics += (row | {"set": part} for row in found)
     return plain({"development": cohorts, "characteristics": characteristics})
-
-
-def _demographics(table: Table) -> dict[str, pl.Series]:
-    found = {}
-    for name, usual in DEMOGRAPHICS.items():
-        for column in table.named(usual)[:1]:
-            cells = table.frame[column]
-            numbers = cells.cast(pl.Float64, strict=False)
-            is_age = name == "age" and numbers.count() == cells.count()
-            found[name] = numbers if is_age else one_spelling(cells)
-    return found
 
 
 def _classes(table: Table) -> dict[str, int]:

@@ -23,16 +23,21 @@ _CONVENTIONS = (("bacterial", "fungal"), ("female", "male"), ("f", "m"))
 _ROWS_TO_TELL_A_STRAY = 20  # in a smaller table, a real class may well have one row
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """Each class in its commonest spelling, in natural order."""
-    spellings: dict[str, str] = {}
-    for name, _ in Counter(names).most_common():
-        spellings.setdefault(value_key(name), name)
-    return [spellings[key] for key in sorted(spellings, key=natural_key)]
-
-
 def all_yes_no(names: Iterable[str]) -> bool:
-    return all(yes_or_no(name) is not None for name in names)
+    """Whether all these names are answers. `F` beside `N`, or `T` beside `Y`, are initials."""
+    keys = set(map(value_key, names))
+    initials = keys >= {"f", "n"} or keys >= {"t", "y"}
+    return not initials and all(yes_or_no(key) is not None for key in keys)
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Each class in its commonest spelling, in natural order. Of yes and no there is one each."""
+    counts = Counter(names)
+    key_of = yes_or_no if all_yes_no(counts) else value_key
+    spellings: dict[str, str] = {}
+    for name, _ in counts.most_common():
+        spellings.setdefault(str(key_of(name)), name)
+    return [spellings[key] for key in sorted(spellings, key=natural_key)]
 
 
 def find_class(name: str, classes: Sequence[str]) -> str | None:

@@ -32,6 +32,13 @@ def header_index(rows: Rows) -> int:
     def likeness(index: int) -> tuple[int, bool]:
         cells = head[index]
         known = len(all_named(cells, _USUAL)) + bool(patient_column(cells[:1]))
+        below_its_like = (
+            index > 0
+            and filled[index - 1] == filled[index]
+            and rows[index - 1][0] + 1 == rows[index][0]
+        )
+        if known == 1 and below_its_like:  # a codebook lists the names, one to a row
+            known = 0
         return known, not any(re.fullmatch(r"[\d.,]+", cell) for cell in cells)
 
     best = max(spanning, key=likeness, default=0)

@@ -121,12 +121,12 @@ def _cleaned(cells: Cells, source: str) -> Table:
 def _summary_word(frame: pl.DataFrame) -> str | None:
     """The first word of the last row, if that row sums up the others.
 
-    `total` is also a grade of perforation, so the word must stand among ids or numbers, or its
-    row must lack a cell that every other row has.
+    `total` is also a grade of perforation, so the rest of the row must be figures, and the word
+    must stand among ids or numbers, or else its row lack a cell that every other row has.
     """
     last = frame.row(-1, named=True)
-    column = next(name for name, cell in last.items() if cell is not None)
-    if not _SUMMARY.fullmatch(last[column]):
+    column, *others = (name for name, cell in last.items() if cell is not None)
+    if not _SUMMARY.fullmatch(last[column]) or any(last[name][0].isalpha() for name in others):
         return None
     above = frame.filter(~pl.col(column).str.contains(f"(?i)^({_SUMMARY.pattern})$"))
     among_ids = above[column].is_unique().all()

@@ -8,8 +8,7 @@ import polars as pl
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.arrays import Bools, Floats, Ints
 from otoptic.stats.options import Options
-from otoptic.stats.reading.columns import Columns, holds, is_number
-from otoptic.stats.reading.outputs import Output
+from otoptic.stats.reading.columns import Columns, Output, holds, is_number
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Literal
 
 from otoptic.tables import Table
 from otoptic.tables.classes import strays
-from otoptic.tables.names import value_key
+from otoptic.tables.names import all_named, value_key, words_of
 from otoptic.tables.vocabulary import yes_or_no
 
 Columns = dict[str | None, str]
@@ -36,11 +37,38 @@ MODEL_WORD = re.compile(
     re.IGNORECASE,
 )
 
+CALL_WORDS = {"pred", "prediction", "predicted", "label", "class", "call", "decision"}
+
+_SCORE_WORD = re.compile(r"score|prob|rating|logit|^p[_. ]", re.IGNORECASE)
 _DATE = r"\d\d?\.\d\d?\.\d+$"
 _NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _PROBABILITY = re.compile(r"0?[.,]\d+|[01]|[\d.,]+ ?%|[\d.,]+e-\d+")
 
 Content = Literal["calls", "whole numbers", "probabilities", "numbers", "words"]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One rater's columns. Without a name it is called after its table."""
+
+    name: str | None
+    scores: Columns
+    calls: Columns = field(default_factory=dict)
+
+
+def is_named(column: str, usual: Collection[str]) -> bool:
+    return bool(all_named([column], usual))
+
+
+def names_a_call(column: str) -> bool:
+    words = set(words_of(column))
+    return is_named(column, CALL) or bool(words & CALL_WORDS and not words & set(SCORE))
+
+
+def names_a_rater(column: str) -> bool:
+    """Whether a column's name says that it holds a model's or a reader's answers."""
+    words = (_SCORE_WORD, MODEL_WORD, READER_WORD)
+    return any(word.search(column) for word in words) or is_named(column, (*SCORE, *CALL))
 
 
 def is_number(cell: str) -> bool:

@@ -8,11 +8,20 @@ from dataclasses import replace
 
 import polars as pl
 
-from otoptic.errors import InputError
+from otoptic.errors import InputError, reporting
 from otoptic.stats.options import Options
-from otoptic.stats.reading.columns import CALL, MODALITY, MODEL, READER, REPEAT, SCORE, holds
+from otoptic.stats.reading.columns import (
+    CALL,
+    MODALITY,
+    MODEL,
+    READER,
+    REPEAT,
+    SCORE,
+    Columns,
+    holds,
+)
 from otoptic.tables import Table
-from otoptic.tables.names import only_one
+from otoptic.tables.names import name_key, only_one
 from otoptic.tables.predictions import SCORE as CLASS_SCORE
 from otoptic.tables.predictions import is_predictions
 from otoptic.tables.vocabulary import (
@@ -35,6 +44,7 @@ from otoptic.tables.vocabulary import (
 MAX_SETS = 100
 
 _READER = (*READER, *(f"{name}_id" for name in READER))
+_SURELY_MODEL = [name for name in MODEL if name != "method"]  # which may be the surgeon's
 
 
 def _given(table: Table, name: str | None) -> str | None:
@@ -69,7 +79,8 @@ def _case_choices(table: Table, options: Options) -> dict[str, pl.Series]:
     if options.case and all(parts):
         return {options.case: joined(list(filter(None, parts)))}
     sure = table.named((*CASE_COLUMNS, *PATH_COLUMNS, *ID_COLUMNS))
-    others = [c for c in table.samples if names_an_id(c) and c not in (*sure, patient)]
+    ids = _naming(table, list(filter(names_an_id, table.samples)))  # but not the score `p_no`
+    others = [column for column in ids if column not in (*sure, patient)]
     who = _naming(table, (*_READER, *MODEL, *filter(None, (options.reader, options.modality))))
     if who or sure:
         who += _naming(table, (*MODALITY, *REPEAT))
@@ -87,18 +98,14 @@ def _case_choices(table: Table, options: Options) -> dict[str, pl.Series]:
     return unique or repeating
 
 
-def with_cases(tables: Sequence[Table], options: Options) -> list[tuple[Table, str | None]]:
+def _with_cases(tables: Sequence[Table], options: Options) -> list[tuple[Table, str | None]]:
     """Each table with its case column: the best that all of them have, or else its own best."""
     choices = [_case_choices(table, options) for table in tables]
-    shared = [
-        name
-        for name in choices[0]
-        if all(table.find(name) or name in own for table, own in zip(tables, choices, strict=True))
-    ]
+    shared = set.intersection(*({name_key(name) for name in own} for own in choices))
     found = []
     for table, own in zip(tables, choices, strict=True):
-        wanted = [table.find(name) or name for name in shared]
-        name = next((name for name in (*wanted, *own) if name in own), None)
+        wanted = [name for name in own if name_key(name) in shared]
+        name = next(iter(wanted or own), None)
         if name and name not in table.frame:
             table = replace(table, frame=table.frame.with_columns(own[name].alias(name)))
         found.append((table, name))
@@ -131,7 +138,7 @@ def _reader_and_modality(
         modalities += [column for column in models if column != reader]
     modality = _given(table, options.modality) or only_one(modalities, "modality")
     reader = reader or only_one(models, "reader")
-    several = [c for c in _naming(table, MODEL[:-1]) if scored and len(table.counts(c)) > 1]
+    several = [c for c in _naming(table, _SURELY_MODEL) if scored and len(table.counts(c)) > 1]
     if not case and (key := reader or modality or next(iter(several), None)):
         raise InputError(f"rows by '{key}' need a case column; choose with --case")
     return reader, modality
@@ -155,34 +162,43 @@ def _set_column(table: Table, options: Options, taken: Sequence[str | None]) -> 
     return only_one(few, "set-column")
 
 
+def _refuse_merged_sides(table: Table, case: str | None, options: Options) -> None:
+    """A patient's other ear under the same id would count as a second read of the first."""
+    side = _side(table)
+    if side and not options.case and _varies_within_case(table, side, case):
+        raise InputError(
+            f"rows with one '{case}' differ in '{side}'; if each side is a case, "
+            f"add --case '{case},{side}' --cluster '{case}'"
+        )
+
+
+def _cluster_columns(tables: Sequence[Table], options: Options) -> list[str | None]:
+    """Unasked, the runs' groups, or without a run each table's patients."""
+    if options.cluster or options.no_cluster:
+        return [_given(table, options.cluster) for table in tables]
+    grouped = [is_predictions(t.frame.columns) and "group" in t.samples for t in tables]
+    if any(grouped):
+        return ["group" if has_groups else None for has_groups in grouped]
+    return [patient_column(table.samples) for table in tables]
+
+
 def find_keys(
-    table: Table, case: str | None, truth: Sequence[str], options: Options, among_runs: bool
-) -> dict[str, str]:
-    """The column of each key that the table has. A run's groups outrank other tables' patients."""
-    ours = is_predictions(table.frame.columns)
-    keys = {"case": case, "cluster": _given(table, options.cluster)}
-    if ours:
-        keys["reader"] = _given(table, options.reader)
-        keys["modality"] = _given(table, options.modality)
-    else:
-        keys["reader"], keys["modality"] = _reader_and_modality(table, case, options)
-        keys["repeat"] = next(iter(table.named(REPEAT)), None)
-        side = _side(table)
-        if (
-            side
-            and not options.case
-            and "," not in (case or ",")
-            and _varies_within_case(table, side, case)
-        ):
-            raise InputError(
-                f"rows with one '{case}' differ in '{side}'; if each side is a case, "
-                f"add --case '{case},{side}' --cluster '{case}'"
-            )
-    if not (options.cluster or options.no_cluster):
-        if ours and "group" in table.samples:
-            keys["cluster"] = "group"
-        elif not among_runs:
-            keys["cluster"] = patient_column(table.samples)
-    keys["set"] = _set_column(table, options, [*keys.values(), *truth])
-    keys["fold"] = next((c for c in table.named(FOLD_COLUMNS) if c != keys["set"]), None)
-    return {key: column for key, column in keys.items() if column}
+    tables: Sequence[Table], truths: Sequence[Columns], options: Options
+) -> list[tuple[Table, dict[str, str]]]:
+    """Each table, perhaps with a case column made of two, and the column of each key it has."""
+    found = []
+    cased, clusters = _with_cases(tables, options), _cluster_columns(tables, options)
+    for (table, case), cluster, truth in zip(cased, clusters, truths, strict=True):
+        keys = {"case": case, "cluster": cluster}
+        with reporting(table.source):
+            if is_predictions(table.frame.columns):
+                keys["reader"] = _given(table, options.reader)
+                keys["modality"] = _given(table, options.modality)
+            else:
+                keys["reader"], keys["modality"] = _reader_and_modality(table, case, options)
+                keys["repeat"] = next(iter(table.named(REPEAT)), None)
+                _refuse_merged_sides(table, case, options)
+            keys["set"] = _set_column(table, options, [*keys.values(), *truth.values()])
+        keys["fold"] = next((c for c in table.named(FOLD_COLUMNS) if c != keys["set"]), None)
+        found.append((table, {key: column for key, column in keys.items() if column}))
+    return found

@@ -12,8 +12,7 @@ from otoptic.files import natural_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
 from otoptic.stats.reading.cohort import codes_of
-from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD
-from otoptic.stats.reading.outputs import Output
+from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD, Output
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes

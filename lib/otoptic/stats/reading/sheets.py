@@ -1,6 +1,5 @@
 """Tables with their meaning settled: facts about each row's case, and each rater's answers."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,9 +9,9 @@ import polars as pl
 from otoptic.errors import InputError, OnError, UsageError, reporting, some
 from otoptic.stats.options import Options
 from otoptic.stats.reading.answers import MISSING, Answers, outcome_codes, read_answers
-from otoptic.stats.reading.columns import CALL, SCORE, Columns
-from otoptic.stats.reading.keys import find_keys, with_cases
-from otoptic.stats.reading.outputs import Output, find_outputs
+from otoptic.stats.reading.columns import CALL, SCORE, Columns, Output
+from otoptic.stats.reading.keys import find_keys
+from otoptic.stats.reading.outputs import Unread, find_outputs
 from otoptic.stats.reading.sources import TableSource
 from otoptic.stats.reading.task import class_task, find_classes, find_truth, label_task
 from otoptic.stats.results import Notes
@@ -45,6 +44,18 @@ def one_spelling(cells: pl.Series) -> pl.Series:
     return cells.replace({cell: commonest[value_key(cell)] for cell in found})
 
 
+def demographics(table: Table) -> dict[str, pl.Series]:
+    """Whichever it has of `sex`, `age` and `site`. Ages are numbers if all of them are."""
+    found = {}
+    for name, usual in DEMOGRAPHICS.items():
+        for column in table.named(usual)[:1]:
+            cells = table.frame[column]
+            numbers = cells.cast(pl.Float64, strict=False)
+            is_numeric = name == "age" and numbers.count() == cells.count()
+            found[name] = numbers if is_numeric else one_spelling(cells)
+    return found
+
+
 def _facts(
     source: TableSource, table: Table, keys: dict[str, str], options: Options
 ) -> dict[str, pl.Series]:
@@ -58,21 +69,16 @@ def _facts(
         facts[key] = one_spelling(facts[key])
     if "case" in facts:
         facts["case"] = facts["case"].str.replace_all("\u00a0", " ", literal=True)
-    for name, usual in DEMOGRAPHICS.items():
-        if column := next(iter(table.named(usual)), None):
-            numbers = table.frame[column].cast(pl.Float64, strict=False)
-            is_age = name == "age" and numbers.count() == table.frame[column].count()
-            facts[COVARIATE + name] = numbers if is_age else table.frame[column]
+    facts |= {COVARIATE + name: cells for name, cells in demographics(table).items()}
     for name, edges in options.bands.items():
-        if column := table.find(name):
-            cells = (
-                pl.Series(table.numbers(column)).fill_nan(None) if edges else table.frame[column]
-            )
-            facts[COVARIATE + name] = cells
+        column = table.find(name)
+        if column and edges:
+            facts[COVARIATE + name] = pl.Series(table.numbers(column)).fill_nan(None)
+        elif column:
+            facts[COVARIATE + name] = table.frame[column]
     if predictions.is_predictions(table.frame.columns) and predictions.UNFAMILIAR in table.frame:
-        facts["declined"] = (
-            table.frame[predictions.UNFAMILIAR].str.to_lowercase().eq_missing("true")
-        )
+        unfamiliar = table.frame[predictions.UNFAMILIAR]
+        facts["declined"] = unfamiliar.str.to_lowercase().eq_missing("true")
     return facts
 
 
@@ -104,37 +110,10 @@ def _require_columns(tables: Sequence[Table], options: Options) -> None:
     given += [("score", name) for name in options.score] + [("by", name) for name in options.bands]
     for flag, name in given:
         parts = name.split(",") if flag in ("truth", "case") else [name]
-        for table in tables:
-            if table.find(name) or all(
-                table.find(part, predictions.TRUTH + part) for part in parts
-            ):
-                break
-        else:
+        spellings = [(part, predictions.TRUTH + part) for part in parts]
+        if not any(t.find(name) or all(t.find(*each) for each in spellings) for t in tables):
             cause = f"--{flag.replace('_', '-')} {name!r} is no column"
             raise UsageError(f"{cause}; the columns are {_among(tables)}")
-
-
-def _settled(
-    tables: Sequence[Table], found: Sequence[tuple[list[Output], list[str]]], options: Options
-) -> list[list[Output]]:
-    """Each table's raters. A column that could also be a covariate counts only if it is the
-    table's one answer and no table has an evident one."""
-    evident = [c for outputs, _ in found for each in outputs for c in each.scores.values()]
-    settled = []
-    for table, (outputs, unclear) in zip(tables, found, strict=True):
-        if len(unclear) == 1 and not evident:
-            outputs = [Output(unclear[0], {None: unclear[0]})]
-        elif unclear and not options.score:
-            example = " ".join(f"--score {shlex.quote(name)}" for name in evident or unclear)
-            raise InputError(
-                f"cannot tell whether these are scores or facts about the cases: {some(unclear)}. "
-                f"Name every column of scores, as in {example}, or the readers with --readers",
-                table.source,
-            )
-        settled.append(outputs)
-    if not any(settled):
-        raise InputError(f"no column holds scores; choose with --score among {_among(tables)}")
-    return settled
 
 
 def read_sheets(
@@ -148,68 +127,50 @@ def read_sheets(
     read = _read(sources, options, notes, on_error)
     tables = list(read.values())
     _require_columns(tables, options)
-    truths = []
-    for table in tables:
-        with reporting(table.source):
-            truths.append(find_truth(table, options))
+    truths = [find_truth(table, options) for table in tables]
     if not any(truths):
         raise InputError(f"no column holds the truth; choose with --truth among {_among(tables)}")
-    labels = next(
-        (list(filter(None, truth)) for truth in truths if truth and None not in truth), []
-    )
-    scored = [
-        c.removeprefix(predictions.SCORE)
-        for table in tables
-        for c in table.samples
-        if c.startswith(predictions.SCORE)
+    labels = [label for truth in truths for label in truth if label]
+    classes = list(dict.fromkeys(labels)) or find_classes(tables, truths, options)
+
+    keyed = find_keys(tables, truths, options)
+    unread = [
+        Unread(table, source.name, _free(table, keys, truth, options))
+        for source, (table, keys), truth in zip(read, keyed, truths, strict=True)
     ]
-    classes = labels or find_classes(tables, truths, [*options.order, *scored])
-
-    among_runs = any(
-        predictions.is_predictions(t.frame.columns) and "group" in t.samples for t in tables
-    )
-    cased = with_cases(tables, options)
-    tables, keys, found = [table for table, _ in cased], [], []
-    for source, (table, case), truth in zip(read, cased, truths, strict=True):
-        with reporting(table.source):
-            if both := [c for c in map(table.find, options.score) if c in truth.values()]:
-                raise UsageError(f"'{both[0]}' cannot be both the truth and a score; rename one")
-            keys.append(find_keys(table, case, list(truth.values()), options, among_runs))
-            parts = [*options.bands, *(case or "").split(",")]
-            taken = {*keys[-1].values(), *truth.values(), *map(table.find, filter(None, parts))}
-            free = [column for column in table.samples if column not in taken]
-            found.append(
-                find_outputs(table, source.name, free, classes, bool(labels), options, notes)
-            )
-    outputs = _settled(tables, found, options)
+    outputs = find_outputs(unread, classes, bool(labels), options, notes)
     every = [output for own in outputs for output in own]
-    task = task or (label_task(labels) if labels else class_task(classes, every, options, notes))
-    settled = zip(read, tables, keys, truths, outputs, strict=True)
-    return task, [_sheet(*each, task, options, notes) for each in settled]
+    if not every:
+        raise InputError(f"no column holds scores; choose with --score among {_among(tables)}")
+    task = task or (label_task(classes) if labels else class_task(classes, every, options, notes))
+
+    sheets = []
+    for source, (table, keys), truth, own in zip(read, keyed, truths, outputs, strict=True):
+        if own:
+            table = _without_notes(table, truth, own)
+        else:
+            notes.add(f"{table.source} has no scores; only its facts about the cases are used")
+        answers = [read_answers(table, each, task, options, notes) for each in own]
+        codes = outcome_codes(table, truth, task) if truth else np.full(len(table.rows), MISSING)
+        facts = _facts(source, table, keys, options)
+        facts["truth"] = pl.Series(codes).replace(MISSING, None)
+        sheets.append(Sheet(source, table, keys, own, answers, pl.DataFrame(facts)))
+    return task, sheets
 
 
-def _sheet(
-    source: TableSource,
-    table: Table,
-    keys: dict[str, str],
-    truth: Columns,
-    outputs: list[Output],
-    task: Task,
-    options: Options,
-    notes: Notes,
-) -> Sheet:
-    if outputs:  # a note below the table has neither a truth nor a score
-        columns = {*truth.values(), *(c for each in outputs for c in each.scores.values())}
-        filled = table.frame.select(
-            pl.any_horizontal(pl.col(c).is_not_null() for c in columns)
-        ).to_series()
-        if filled.any() and not filled.all():
-            table = table.filter(filled.to_numpy())
-    else:
-        notes.add(f"{table.source} has no scores; only its facts about the cases are used")
-    answers = [read_answers(table, each, task, options, notes) for each in outputs]
-    codes = outcome_codes(table, truth, task) if truth else np.full(len(table.rows), MISSING)
-    facts = _facts(source, table, keys, options) | {
-        "truth": pl.Series(codes).replace(MISSING, None)
-    }
-    return Sheet(source, table, keys, outputs, answers, pl.DataFrame(facts))
+def _free(table: Table, keys: dict[str, str], truth: Columns, options: Options) -> list[str]:
+    """The columns that are left for scores."""
+    for column in map(table.find, options.score):
+        if column in truth.values():
+            cause = f"'{column}' cannot be both the truth and a score; rename one"
+            raise UsageError(cause, table.source)
+    named = [*options.bands, *keys.get("case", "").split(",")]
+    taken = {*keys.values(), *truth.values(), *map(table.find, named)}
+    return [column for column in table.samples if column not in taken]
+
+
+def _without_notes(table: Table, truth: Columns, outputs: Sequence[Output]) -> Table:
+    """A remark below a table has neither a truth nor a score."""
+    columns = {*truth.values(), *(column for each in outputs for column in each.scores.values())}
+    filled = np.any([table.frame[column].is_not_null() for column in columns], axis=0)
+    return table.filter(filled) if filled.any() and not filled.all() else table

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.options import Options
-from otoptic.stats.reading.columns import Columns, holds
-from otoptic.stats.reading.outputs import Output, names_a_rater
+from otoptic.stats.reading.columns import Columns, Output, holds, names_a_rater
 from otoptic.stats.results import Notes
 from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table
@@ -51,7 +50,7 @@ def find_truth(table: Table, options: Options) -> Columns:
     candidates = chosen or [*usual, *labelled]
     if not chosen and candidates and candidates == table.named(VAGUE_LABEL_COLUMNS):
         candidates += _findings(table, candidates, options)
-    column = only_one(candidates, "truth")
+    column = only_one(candidates, "truth", table.source)
     return {None: column} if column else {}
 
 
@@ -66,13 +65,13 @@ def _findings(table: Table, taken: Sequence[str], options: Options) -> list[str]
     ]
 
 
-def find_classes(
-    tables: Sequence[Table], truths: Sequence[Columns], named: Sequence[str]
-) -> list[str]:
+def find_classes(tables: Sequence[Table], truths: Sequence[Columns], options: Options) -> list[str]:
     """The classes of all the tables. One that says yes and no defers to any that names them.
 
-    A stray value is refused, unless it is `named` by `--order` or by a column of scores.
+    A stray value is refused, unless `--order` or a column of scores names it.
     """
+    columns = [column for table in tables for column in table.samples]
+    named = [*options.order, *(c.removeprefix(SCORE) for c in columns if c.startswith(SCORE))]
     worded, answers = Counter[str](), Counter[str]()
     for table, truth in zip(tables, truths, strict=True):
         if not truth:
@@ -87,10 +86,7 @@ def find_classes(
         advice = "correct it, leave it empty, or list all the classes with --order"
         table.refuse(column, table.frame[column].is_in(slips), f"is not one of {real}; {advice}")
         (answers if all_yes_no(counts) else worded).update(counts)
-    if worded:
-        return distinct(worded)
-    by_answer = {yes_or_no(name): name for name in reversed(answers)}
-    return [by_answer[answer] for answer in (False, True) if answer in by_answer]
+    return distinct(worded or answers)
 
 
 def label_task(labels: Sequence[str]) -> Task:
