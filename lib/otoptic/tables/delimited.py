@@ -39,7 +39,7 @@ def decode(content: bytes, source: str) -> str:
             "If that is wrong, save the table as CSV UTF-8 or .xlsx",
             *(source, encoding, cell),
         )
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text))
 
 
 def read_delimited(text: str) -> Cells:

@@ -106,7 +106,9 @@ def _record_cells(records: Iterable[Record]) -> Cells:
 def _cleaned(cells: Cells, source: str) -> Table:
     frame, rows = cells
     if not frame.is_empty():
-        frame = frame.select(pl.all().str.strip_chars().str.replace(f"^'({FORMULA})", "$1"))
+        frame = frame.select(pl.all().str.strip_chars())
+        guarded = [column for column in frame.get_columns() if column.str.starts_with("'").any()]
+        frame = frame.with_columns(each.str.replace(f"^'({FORMULA})", "$1") for each in guarded)
         frame = frame.select(pl.when(~pl.all().is_in(_MISSING)).then(pl.all()).name.keep())
         filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         frame, rows = frame.filter(filled), rows[filled.to_numpy()]
