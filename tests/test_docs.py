@@ -21,8 +21,28 @@ from training_support import LEARNING, plan_of, trained
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+RELEASE = "1341118"  # whose manual's examples must keep working
+
+
 def blocks(page, *languages):
-    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.M | re.S)
+    text = page if isinstance(page, str) else page.read_text()
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", text, re.M | re.S)
+
+
+def git(*arguments):
+    return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout
+
+
+def released_pages():
+    """The release's pages whose examples have changed since. Without its history there are none."""
+    for name in git("ls-tree", "-r", "--name-only", RELEASE, "README.md", "docs").split():
+        old = (
+            blocks(git("show", f"{RELEASE}:{name}"), "sh", "python") if name.endswith(".md") else []
+        )
+        if old and not (
+            (ROOT / name).exists() and blocks(ROOT / name, "sh", "python")[: len(old)] == old
+        ):
+            yield pytest.param(old, id=f"released {name}")
 
 
 def each(pages):
@@ -62,11 +82,14 @@ def write_score_tables(folder):
     write_csv(folder / "graders.csv", reads)
 
 
-@each([page for page in PAGES if blocks(page, "sh", "python")])
+CURRENT = [pytest.param(code, id=p.stem) for p in PAGES if (code := blocks(p, "sh", "python"))]
+
+
+@pytest.mark.parametrize("page", [*CURRENT, *released_pages()])
 def test_examples_run(page, examples, tmp_path):
     shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
     env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    for language, code in blocks(page, "sh", "python"):
+    for language, code in page:
         runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
         done = subprocess.run(
             [*runner, "-c", code],
