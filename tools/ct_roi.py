@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
@@ -28,7 +29,7 @@ def ct_roi(
         list[str] | None,
         typer.Argument(
             metavar="SCAN...",
-            help="DICOM folder, DICOMDIR or zip; NIfTI; NRRD; or a table with a scan column.",
+            help="DICOM folder or zip; NIfTI, NRRD or MetaImage; or a table with a scan column.",
         ),
     ] = None,
     output: Annotated[
@@ -37,21 +38,44 @@ def ct_roi(
     ] = None,
     side: Annotated[Literal["left", "right"] | None, typer.Option(help="Only this ear.")] = None,
     preview: Annotated[
-        bool, typer.Option("--preview", help="With -o: also a picture of each ear.")
+        bool, typer.Option("--preview", help="With -o: picture each ear, or its likeliest place.")
     ] = False,
     file_format: Annotated[
         Literal["npy", "nifti", "nii"],
         typer.Option("--format", help="nifti is .nii.gz; it and nii line up with the scan."),
     ] = "npy",
     size: Annotated[
-        str, typer.Option(metavar="N,N,N", help="Voxels: front to back, right to left, upwards.")
-    ] = "150,150,32",
+        str | None,
+        typer.Option(
+            metavar="N,N,N",
+            help="Voxels: front to back, right to left, upwards (default: 150,150,32).",
+        ),
+    ] = None,
     spacing: Annotated[
-        str, typer.Option(metavar="MM", help="Voxel size: three numbers, or one for all.")
+        str,
+        typer.Option(
+            metavar="MM", help="Voxel size: three numbers, one for all, or native for the scan's."
+        ),
     ] = "0.43,0.43,0.7",
+    align: Annotated[
+        bool, typer.Option("--align", help="Cut in the plane of the horizontal canal.")
+    ] = False,
+    center_on: Annotated[
+        Literal["hsc", "both"],
+        typer.Option(help="The horizontal canal, or midway between it and the auditory canal."),
+    ] = "hsc",
     mirror: Annotated[
         bool, typer.Option("--mirror", help="Flip left ears to look like right ones.")
     ] = False,
+    specimen: Annotated[
+        bool, typer.Option("--specimen", help="A temporal bone of either side, any way up.")
+    ] = False,
+    grey_values: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AIR,SOFT", help="What air and soft tissue read (default: measure them)."
+        ),
+    ] = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Print a record for each series, and stop.")
     ] = False,
@@ -89,9 +113,25 @@ def ct_roi(
         return
     if preview and not output:
         raise UsageError("--preview needs -o DIR")
-    box = ct.Box(_three("--size", size, int), _three("--spacing", spacing, float), mirror)
-    center_mm = _three("--center", center, float, repeat=False) if center else None
-    settings = ct.Settings(side, series, box, center_mm, landmarks, weights)
+    box = ct.Box(
+        size=_numbers("--size", size, int, repeat=True) if size else (),
+        mirror=mirror,
+        align=align,
+        center_on=center_on,
+        native=spacing == "native",
+    )
+    if not box.native:
+        box = replace(box, spacing_mm=_numbers("--spacing", spacing, float, repeat=True))
+    settings = ct.Settings(
+        side=side,
+        series=series,
+        box=box,
+        center_mm=_numbers("--center", center, float) if center else None,
+        landmarks=landmarks,
+        weights=weights,
+        specimen=specimen,
+        grey_values=_numbers("--grey-values", grey_values, float, 2) if grey_values else None,
+    )
     if not (output or export_yolo):
         _to_stdout(scans or ["-"], settings, _SUFFIXES[file_format])
         return
@@ -101,17 +141,17 @@ def ct_roi(
         emit(record)
 
 
-def _three(
-    option: str, text: str, kind: Callable[[str], Number], repeat: bool = True
+def _numbers(
+    option: str, text: str, kind: Callable[[str], Number], count: int = 3, repeat: bool = False
 ) -> tuple[Number, ...]:
     try:
         numbers = tuple(map(kind, re.split("[,x]", text)))
     except ValueError:
         numbers = ()
     if repeat and len(numbers) == 1:
-        numbers *= 3
-    if len(numbers) != 3 or not all(abs(number) < 1e6 for number in numbers):
-        raise UsageError(f"{option} takes three numbers with commas between; got '{text}'")
+        numbers *= count
+    if len(numbers) != count or not all(abs(number) < 1e10 for number in numbers):
+        raise UsageError(f"{option} takes {count} numbers with commas between; got '{text}'")
     return numbers
 
 
@@ -125,11 +165,19 @@ def _to_stdout(scans: list[str], settings: "Settings", suffix: str) -> None:
     record, *more = islice(gather(scans, "scan"), 2)
     if more:
         raise UsageError("several scans need -o DIR")
-    if suffix != ".npy" and len(settings.sides(record)) > 1:
-        raise UsageError("a NIfTI file holds one ear: add --side, or -o DIR")
+    one_only = UsageError("a NIfTI file holds one ear: add --side, or -o DIR")
+    if suffix != ".npy" and len(settings.sides(record)) > 1 and not settings.specimen:
+        raise one_only
     ears = ct.cut_regions(record, settings, fail)
-    if suffix == ".npy" and settings.box != ct.Box(settings.box.size):
-        log.warning("a bare array does not record its spacing or mirroring; -o DIR does")
+    if suffix != ".npy" and len(ears) > 1:
+        raise one_only
+    if len({ear.shape for ear, _ in ears}) > 1:
+        raise UsageError("the ears' series differ in spacing: add --size, --side, or -o DIR")
+    box = settings.box
+    if suffix == ".npy" and box != ct.Box(box.size):
+        log.warning("a bare array does not record its spacing, axes or centre; -o DIR does")
+    if settings.specimen and len(ears) == 1:
+        log.info("%s: a %s ear", record["case"], ears[0][1]["side"] or "hand-placed")
     voxels = np.stack([ear for ear, _ in ears]) if len(ears) > 1 else ears[0][0]
     write(regions.region_bytes(suffix, voxels, ears[0][1]))
 
@@ -140,7 +188,8 @@ main = Command(
     examples=(
         "ct-roi scan/ > roi.npy",
         "ct-roi scans/* -o ears --preview",
-        "ct-roi labels.csv -o ears --mirror > ears.jsonl",
+        "ct-roi labels.csv -o ears --align --mirror > ears.jsonl",
+        "ct-roi bone.nrrd --specimen --align --spacing native -o ears --format nifti",
         "ct-roi export.zip --list",
         "ct-roi export.zip --series 3 --side left --format nifti > left.nii.gz",
     ),

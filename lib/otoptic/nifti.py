@@ -26,7 +26,8 @@ def open_nifti(path: Source) -> tuple[Any, np.ndarray]:
     with parsing("NIfTI", path):
         _check_header(path)
         image: Any = nibabel.load(path, mmap=False)
-        if not (image.header["sform_code"] or image.header["qform_code"]):
+        # An Analyze header has neither code, and programs disagree on which way its x runs.
+        if not (image.header.get("sform_code") or image.header.get("qform_code")):
             raise InputError("the header has no orientation, so left and right are unknown", path)
         if len(image.shape) < 3 or min(image.shape) < 1 or math.prod(image.shape[3:]) != 1:
             raise InputError(f"expected one three-dimensional volume; got {image.shape}", path)
@@ -46,9 +47,9 @@ def _check_header(path: Source) -> None:
     with openers.ImageOpener(str(path)) as file:
         start = file.read(MAX_HEADER_BYTES)
     kind = Nifti2Header if Nifti2Header.may_contain_header(start) else Nifti1Header
-    if kind(start[: kind.sizeof_hdr]).get_data_offset() > MAX_HEADER_BYTES:
+    if kind(start[: kind.sizeof_hdr], check=False).get_data_offset() > MAX_HEADER_BYTES:
         raise InputError(f"the header is over the limit of {MAX_HEADER_BYTES >> 20} MiB", path)
-    kind.from_fileobj(io.BytesIO(start))
+    kind.from_fileobj(io.BytesIO(start), check=False)
 
 
 def check_affine(affine: np.ndarray, path: Source) -> None:
@@ -56,13 +57,14 @@ def check_affine(affine: np.ndarray, path: Source) -> None:
         raise InputError("the header's geometry is damaged", path)
 
 
-def nifti_slabs(image: Any, path: Source) -> Iterator[np.ndarray]:
-    """An open image's scaled voxels, a few slices at a time."""
+def nifti_slabs(image: Any, path: Source, scaled: bool = True) -> Iterator[np.ndarray]:
+    """An open image's voxels, a few slices at a time: scaled, or else as they are stored."""
     from nibabel import arrayproxy, openers
 
     data = image.dataobj
-    with parsing("NIfTI", path), openers.ImageOpener(str(path)) as file:
-        layout = (image.shape[:3], data.dtype, data.offset, data.slope, data.inter)
+    rescale = (data.slope, data.inter) if scaled else (1, 0)
+    with parsing("NIfTI", path), openers.ImageOpener(image.file_map["image"].filename) as file:
+        layout = (image.shape[:3], data.dtype, data.offset, *rescale)
         voxels = arrayproxy.ArrayProxy(file.fobj, layout, mmap=False)
         for first in range(0, image.shape[2], 16):
             yield voxels[:, :, first : first + 16]

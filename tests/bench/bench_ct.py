@@ -1,6 +1,6 @@
 """Scan to two regions, and on to heatmaps, beside pydicom, dcm2niix and the CT paper's steps."""
 
-import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from harness import DATA, LARGE, Timing, row, time_call, time_process
 from otoptic import ct
+from otoptic.nifti import write_nifti
 from otoptic.phantoms.head import draw_head, write_cohort
 from otoptic.phantoms.head_dicom import write_dicom
 
@@ -21,6 +22,7 @@ import pathlib, sys, pydicom
 for folder in sys.argv[1:]:
     slices = [pydicom.dcmread(file).pixel_array for file in pathlib.Path(folder).iterdir()]
 """
+HAS_YOLO = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ultralytics'))"
 # Random weights cost the same arithmetic as trained ones. Prints the seconds for one slice.
 YOLO = """
 import os, sys, time
@@ -63,9 +65,10 @@ def papers_steps(scan, work):
     zoom = np.array([step_mm, *np.linalg.norm([scan.row_step_mm, scan.column_step_mm], axis=1)]) * 2
     sample = time_call(lambda: ndimage.zoom(scan.hu[:SAMPLE], zoom, mode="nearest"), repeats=1)
     resampling = Timing(sample.seconds * len(scan.hu) / SAMPLE)
-    if not importlib.util.find_spec("ultralytics"):
+    python = os.environ.get("TORCH_PYTHON", sys.executable)
+    if subprocess.run([python, "-c", HAS_YOLO]).returncode:
         return resampling, None
-    printed = subprocess.check_output([sys.executable, "-c", YOLO, work])
+    printed = subprocess.check_output([python, "-c", YOLO, work])
     return resampling, Timing(float(printed.split()[-1]) * len(scan.hu) * zoom[0])
 
 
@@ -119,6 +122,15 @@ def fifty_scans(folder, work):
     row("ct.save_regions on threads, 50 scans", saving)
 
 
+def specimen(work):
+    """A 50 mm cube of a phantom at 0.1 mm, as a cone-beam scanner gives it: in grey values."""
+    hu = draw_head(shape=(100, 100, 270), spacing_mm=(0.5, 0.5, 0.5)).scan.hu[:, :, 170:]
+    grey = np.kron(hu + 1500, np.ones((5, 5, 5), np.int16))
+    path = write_nifti(work / "specimen.nii", grey, np.diag([0.1, 0.1, -0.1, 1]))
+    ours = time_process(["ct-roi", path, "--specimen", "--align", "-o", work / "specimen"])
+    row("ct-roi --specimen, 500 x 500 x 500", ours, target="under 15 s")
+
+
 def usual_scan(work):
     if DATA:
         shutil.unpack_archive(DATA / "ct/thin.zip", work)
@@ -132,6 +144,7 @@ if __name__ == "__main__":
         work = Path(temporary)
         folder, name = usual_scan(work)
         against_the_paper(folder, name, one_scan(folder, name, work), work)
+        specimen(work)
         if LARGE:
             thousand_slices(folder, work)
             fifty_scans(folder, work)

@@ -17,6 +17,7 @@ from otoptic.errors import InputError, UsageError
 from otoptic.phantoms.head import draw_head, write_cohort
 from otoptic.phantoms.head_dicom import write_dicom
 from otoptic.regions import read_regions
+from otoptic.tables.inputs import gather
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +142,7 @@ def test_saved_regions_read_back(folder, regions, tmp_path, suffix):
         (region,) = read_regions(record["image"])
         assert np.array_equal(region.voxels, voxels) and region.record["case"] == record["case"]
         assert np.allclose(region.affine, record["affine"], atol=1e-4)
-        assert Image.open(record["preview"]).getpixel((205, 232)) == (230, 159, 0)  # hsc's ring
+        assert Image.open(record["preview"]).getpixel((205, 254)) == (230, 159, 0)  # hsc's ring
 
 
 def test_settings_that_contradict_each_other():
@@ -248,7 +249,8 @@ def test_two_patients_in_one_export_get_cases_and_files_of_their_own(head, tmp_p
     ],
 )
 def test_the_columns_that_name_a_rows_ear(row, sides):
-    assert ct.Settings().sides(row) == sides
+    (record,) = gather(row | {"scan": "a"}, "scan")
+    assert ct.Settings().sides(record) == sides
 
 
 def test_rows_that_give_one_ear_two_labels_are_an_error(folder, tmp_path):

@@ -1,123 +1,102 @@
-"""The built-in locator. Only the tests on public heads say anything about its accuracy."""
+"""The built-in locator. Only the tests on public heads say anything about its accuracy.
 
-import functools
+With LARGE=1, the random trials are as many as docs/ct.md reports.
+"""
+
+import os
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from ct import alterations as alter
+from ct.alterations import above_ears_mm, only, slab, turned
 from otoptic import ct
-from otoptic.ct.crop import resample
-from otoptic.ct.landmarks import read_landmarks
-from otoptic.ct.scan import from_volume, standardised
 from otoptic.errors import InputError
 from otoptic.phantoms.head import draw_head
 
-HSC_WITHIN_MM = {"thin.zip": 2, "coarse.nii.gz": 2, "study": 4, "tilted": 4}
-
-
-def moved(scan, truth, matrix):
-    steps = matrix @ scan.row_step_mm, matrix @ scan.column_step_mm
-    scan = standardised(ct.Scan(scan.hu, scan.origins_mm @ matrix.T, *steps, scan.thickness_mm))
-    return scan, {side: {k: matrix @ at for k, at in ear.items()} for side, ear in truth.items()}
-
-
-def turned(scan, truth, degrees):
-    return moved(scan, truth, Rotation.from_euler("xyz", degrees, degrees=True).as_matrix())
-
-
-def child(scan, truth):
-    return moved(scan, truth, 0.8 * np.eye(3))
-
-
-def filled(scan, truth):
-    return replace(scan, hu=scan.hu.clip(40)), truth
-
-
-def noisy(scan, truth, sigma_hu=100):
-    noise = np.random.default_rng(0).normal(0, sigma_hu, (11, *scan.hu.shape[1:])).astype(np.int16)
-    return replace(scan, hu=scan.hu + np.resize(noise, scan.hu.shape)), truth
-
-
-def above_ears_mm(scan, truth):
-    return scan.heights_mm - np.mean([ear["hsc"] for ear in truth.values()], axis=0) @ scan.normal
-
-
-def only(scan, keep):
-    return replace(scan, hu=scan.hu[keep], origins_mm=scan.origins_mm[keep])
-
-
-def slab(scan, truth):
-    return only(scan, np.abs(above_ears_mm(scan, truth)) <= 15), truth
-
-
-def one_side(scan, truth, side="left"):
-    """A 100 mm field with the ear in the middle, so that its place says nothing of its side."""
-    half = round(50 / np.linalg.norm(scan.row_step_mm))
-    middle = scan.to_pixels @ (truth[side]["hsc"] - scan.origins_mm[0])
-    top, left = (middle.astype(int) - half).clip(0)
-    origins = scan.origins_mm + top * scan.row_step_mm + left * scan.column_step_mm
-    hu = scan.hu[:, top : top + 2 * half, left : left + 2 * half]
-    return replace(scan, hu=hu, origins_mm=origins), {side: truth[side]}
-
-
-def sharpened(scan, truth):
-    hu = np.stack([3 * plane - 2 * cv2.GaussianBlur(plane, (0, 0), 1.2) for plane in scan.hu])
-    return replace(scan, hu=hu), truth
-
-
-def resampled(scan, truth):
-    """Turned and then interpolated to 1 mm, which hides how thick the slices were."""
-    scan, truth = turned(scan, truth, (15, -15, -15))
-    affine = np.eye(4)
-    affine[:3, 3] = np.mean([ear["hsc"] for ear in truth.values()], axis=0) - [75, 50, 35]
-    return from_volume(resample(scan, affine, (150, 100, 70))[0], affine), truth
-
-
-def all_at_once(scan, truth):
-    scan, truth = sharpened(*filled(*slab(*one_side(scan, truth, "right"))))
-    return turned(*child(*noisy(scan, truth, 300)), (15, -15, 15))
-
+LARGE = bool(os.environ.get("LARGE"))
+HSC_WITHIN_MM = {"thin.zip": 2, "coarse.nii.gz": 2, "study": 4, "tilted": 4, "bone.nii.gz": 2}
 
 CHANGES = {
     "unchanged": lambda scan, truth: (scan, truth),
-    "air filled": filled,
-    "turned +15": functools.partial(turned, degrees=(15, 15, 15)),
-    "turned -15": functools.partial(turned, degrees=(-15, -15, -15)),
-    "turned and resampled": resampled,
-    "noise": noisy,
-    "80% size": child,
-    "one side": one_side,
+    "sclerotic": alter.sclerotic,
+    "mastoid drilled": alter.drilled,
+    "implant": alter.implanted,
+    "turned +15": partial(alter.resampled, degrees=(15, 15, 15)),
+    "turned -15": partial(alter.resampled, degrees=(-15, -15, -15)),
+    "noise": alter.noisy,
+    "80% size": alter.child,
+    "one side": alter.one_side,
     "30 mm slab": slab,
-    "all at once": all_at_once,
+    "all at once": alter.all_at_once,
 }
 
 
-def errors_mm(scan, truth):
+def errors_mm(scan, truth, specimen=False):
     """The worst error of each landmark, once exactly the right ears have been found."""
-    ears = ct.find_ears(scan)
+    ears = ct.find_ears(scan, specimen)
     assert set(ears) == set(truth)
     return [
         max(np.linalg.norm(ears[side].landmarks_mm[name] - truth[side][name]) for side in truth)
-        for name in ("hsc", "iac")
+        for name in next(iter(truth.values()))
     ]
 
 
 @pytest.fixture(scope="module", params=HSC_WITHIN_MM)
-def public(request, data):
-    ears = read_landmarks(data / "ct/landmarks.csv").by_scan[request.param]
-    truth = {side: ear.landmarks_mm for side, ear in ears.items()}
-    return ct.read_scan(data / "ct" / request.param), truth, HSC_WITHIN_MM[request.param]
+def public(request, public_head):
+    return *public_head(request.param), HSC_WITHIN_MM[request.param]
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_public_heads(public, change):
+def test_public_heads(public, change, request):
     scan, truth, within_mm = public
-    hsc, iac = errors_mm(*CHANGES[change](scan, truth))
-    print(f"{change}: hsc {hsc:.1f} mm, iac {iac:.1f} mm")
-    assert hsc < within_mm and iac < 4
+    scan, truth = CHANGES[change](scan, truth)
+    if request.node.callspec.id in ("tilted-sclerotic", "tilted-implant"):
+        truth = {"left": truth["left"]}  # on 4 mm slices, the right ear is then refused
+    errors = errors_mm(scan, truth)
+    print(f"{change}:", " / ".join(f"{error:.1f}" for error in errors))
+    assert errors[0] < within_mm and max(errors) < 4
+
+
+def test_public_heads_in_grey_values(public, tmp_path):
+    scan, truth, within_mm = public
+    rng = np.random.default_rng(0)
+    extremes = [(0.35, -500), (0.35, 2000), (3, -500), (3, 2000)]
+    others = rng.uniform((0.35, -500), (3, 2000), (4, 2)).tolist()
+    if not LARGE:
+        scan, _ = slab(scan, truth)
+    for slope, offset in extremes + others if LARGE else others[:1]:
+        mapped = ct.read_scan(alter.write_grey(scan, tmp_path, slope, offset))
+        error_mm = errors_mm(mapped, truth)[0]
+        air_hu, soft_hu = (mapped.grey_values.to_hu(hu * slope + offset) for hu in (-1000, 40))
+        print(f"{slope:.2f} {offset:.0f}: {error_mm:.1f} mm, air {air_hu:.0f}, soft {soft_hu:.0f}")
+        assert error_mm < within_mm and abs(air_hu + 1000) < 100 and abs(soft_hu - 40) < 30
+
+
+def test_public_specimens_in_any_orientation(public):
+    """With `specimen`, the ear is found. Without, it may be refused, but never called the other."""
+    scan, truth, within_mm = public
+    rng, errors, as_heads = np.random.default_rng(list(scan.hu.shape)), [], 0
+    for trial in range(20 if LARGE else 1):
+        side, turn = ("left", "right")[trial % 2], Rotation.random(rng=rng).as_matrix()
+        bone, ear = alter.specimen(scan, truth, side, turn, by_header=trial % 4 > 1)
+        errors.append(errors_mm(bone, ear, specimen=True)[0])
+        as_heads += len(sides := sides_as_a_head(bone))
+        assert sides <= {side}
+    print(f"{len(errors)} found, within {max(errors):.1f} mm; {as_heads} also as a head")
+    assert max(errors) < within_mm
+
+
+def sides_as_a_head(scan):
+    try:
+        return set(ct.find_ears(scan))
+    except InputError as error:
+        assert "left and right cannot be trusted" in str(error)
+        return set()
 
 
 def test_a_public_head_with_its_ears_cut_off_has_none(public):
@@ -126,7 +105,8 @@ def test_a_public_head_with_its_ears_cut_off_has_none(public):
     erased = scan.hu.copy()  # all else stays, so teeth and vertebrae have their chance
     for ear in truth.values():
         for k in np.flatnonzero(np.abs(scan.heights_mm - ear["hsc"] @ scan.normal) < 12):
-            row, column = scan.to_pixels @ ((ear["hsc"] + ear["iac"]) / 2 - scan.origins_mm[k])
+            middle = np.mean(list(ear.values()), axis=0)
+            row, column = scan.to_pixels @ (middle - scan.origins_mm[k])
             radius = round(14 / np.linalg.norm(scan.row_step_mm))
             cv2.circle(erased[k], (round(column), round(row)), radius, 40, cv2.FILLED)
     assert not ct.find_ears(replace(scan, hu=erased))
@@ -137,10 +117,7 @@ def test_a_public_head_with_its_ears_cut_off_has_none(public):
 @pytest.mark.parametrize("degrees", [(0, 0, 180), (0, 180, 0)])
 def test_a_public_head_with_a_wrong_header_never_gets_swapped_sides(public, degrees):
     scan, _ = turned(*slab(*public[:2]), degrees)
-    try:
-        assert not ct.find_ears(scan)
-    except InputError as error:
-        assert "left and right cannot be trusted" in str(error)
+    assert not sides_as_a_head(scan)
 
 
 def test_the_chest_has_no_ears(data):
@@ -162,7 +139,24 @@ def test_a_sharp_noisy_phantom_with_no_air():
     assert max(errors_mm(head.scan, head.landmarks_mm)) < 0.7
 
 
+@pytest.mark.parametrize(
+    ("side", "degrees"), [("left", (180, 0, 0)), ("right", (0, 180, 0)), ("left", (40, 100, -70))]
+)
+def test_a_phantom_specimen_gets_the_side_of_its_shape(head, side, degrees):
+    turn = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    bone, truth = alter.specimen(head.scan, head.landmarks_mm, side, turn)
+    assert max(errors_mm(bone, truth, specimen=True)) < 0.7
+    assert sides_as_a_head(bone) <= {side}
+
+
+def test_two_specimens_of_one_side_are_not_chosen_between(head):
+    twins = replace(head.scan, hu=np.tile(head.scan.hu[:, :, 84:], 2))
+    with pytest.raises(InputError, match=r"two left ears, at .* and .*--center"):
+        ct.find_ears(twins, specimen=True)
+    assert set(ct.find_ears(head.scan, specimen=True)) == {"left", "right"}
+
+
 def test_noise_and_blank_scans_have_no_ears(head):
     blank = replace(head.scan, hu=np.zeros_like(head.scan.hu))
     assert not ct.find_ears(blank)
-    assert not ct.find_ears(noisy(replace(blank, hu=blank.hu[:, :60, :60]), None, 2000)[0])
+    assert not ct.find_ears(alter.noisy(replace(blank, hu=blank.hu[:, :60, :60]), None, 2000)[0])

@@ -1,6 +1,5 @@
 """Scans as hospitals export them. The answers are planted, or come from SimpleITK."""
 
-import copy
 import gzip
 import logging
 import shutil
@@ -14,13 +13,15 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK
-from pydicom import Dataset, dcmwrite, encaps, uid
+from pydicom import Dataset, encaps, uid
 
+from ct.alterations import changed, save
 from otoptic import ct
 from otoptic.ct.crop import resample
 from otoptic.ct.reading import exports
 from otoptic.ct.reading.dicom_headers import read_frames
-from otoptic.ct.reading.dicom_pixels import frame_reader
+from otoptic.ct.reading.dicom_pixels import stored_frames
+from otoptic.ct.reading.stored import StoredSlice
 from otoptic.errors import InputError
 from otoptic.phantoms.head_dicom import slice_datasets, write_dicom
 from support import damaged_copies
@@ -35,23 +36,6 @@ SCAN = ct.Scan(HU, ORIGINS, np.array([0, 0.5, 0]), np.array([0.7, 0, 0]), 1.0)
 @pytest.fixture
 def slices():
     return list(slice_datasets(SCAN))
-
-
-def save(datasets, folder, prefix="IM"):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in np.random.default_rng(1).permutation(len(datasets)):
-        dcmwrite(
-            folder / f"{prefix}{number * 7919 % 1000}", datasets[number], enforce_file_format=True
-        )
-    return folder
-
-
-def changed(datasets, **tags):
-    copies = copy.deepcopy(datasets)
-    for dataset in copies:
-        for keyword, value in tags.items():
-            delattr(dataset, keyword) if value is None else setattr(dataset, keyword, value)
-    return copies
 
 
 def assert_same(scan, expected=SCAN):
@@ -149,7 +133,8 @@ def test_the_public_encodings_of_one_slice(data):
     with exports.open_export(data / "ct/encodings") as members:
         for member in members:
             (frame,) = read_frames(member)
-            hu = frame_reader(frame.encoding, frame.stack.shape)(frame)
+            (pixels,) = stored_frames(frame.encoding, frame.stack.shape)
+            hu = StoredSlice(pixels, frame.slope, frame.intercept, frame.encoding.padding).hu()
             error = np.abs(hu - reference[0].clip(-1024))
             lossless += not error.any()
             assert error.mean() < 25, member.path
@@ -207,29 +192,87 @@ def test_gantry_tilt_and_uneven_gaps_keep_each_slice_in_its_place(tmp_path):
     assert padded == 0 and np.abs(voxels - (points @ slope - 500)).max() <= 1
 
 
-def test_the_thinnest_original_axial_series_is_chosen_and_named(slices, tmp_path, caplog):
-    thin = replace(SCAN, hu=HU // 2, origins_mm=ORIGINS * [1, 1, 0.8], thickness_mm=0.8)
-    coronal = ct.Scan(HU, ORIGINS[:, [0, 2, 1]] * 0.8, np.array([0, 0, -0.5]), SCAN.column_step_mm)
-    derived = changed(list(slice_datasets(thin, series=5)), ImageType=["DERIVED", "SECONDARY"])
+def test_with_no_ear_to_judge_by_the_finest_series_is_chosen_and_named(slices, tmp_path, caplog):
+    thin = replace(SCAN, hu=HU // 2 - 500, origins_mm=ORIGINS * [1, 1, 0.8], thickness_mm=0.8)
     scout = changed(slices[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     thick = replace(SCAN, origins_mm=ORIGINS * [1, 1, 3], thickness_mm=3)
-    others = [*slice_datasets(thick, series=1), *slice_datasets(coronal, series=4)]
-    save([*slices, *others, *derived, *scout], tmp_path)
+    mip = changed(list(slice_datasets(thin, series=3)), ImageType=["DERIVED", "SECONDARY", "MIP"])
+    save([*slices, *slice_datasets(thick, series=1), *slice_datasets(thin, series=5)], tmp_path)
+    save([*scout, *mip], tmp_path, "other")
     with caplog.at_level(logging.INFO, "otoptic"):
-        assert_same(ct.read_scan(tmp_path))
-    assert "using series 2 (original axial, 14 slices, 1 mm apart)" in caplog.text
+        assert_same(ct.read_scan(tmp_path), thin)
+    assert "using series 5 (original axial, 14 slices, 0.8 mm apart)" in caplog.text
     listed = ct.list_series(tmp_path)
-    assert [s["series"] for s in listed] == ["1", "2", "2.2", "4", "5"]
-    assert [s["series"] for s in listed if s["chosen"]] == ["2"]
-    assert_same(ct.read_scan(tmp_path, series=5), thin)
-    with pytest.raises(InputError, match=r"no series 9; there are 1, 2, 2\.2, 4, 5"):
+    assert [s["series"] for s in listed] == ["1", "2", "2.2", "3", "5"]
+    assert [s["series"] for s in listed if s["chosen"]] == ["5"]
+    assert_same(ct.read_scan(tmp_path, series=2))
+    with pytest.raises(InputError, match=r"no series 9; there are 1, 2, 2\.2, 3, 5"):
         ct.read_scan(tmp_path, series=9)
 
 
-def test_of_equals_the_bone_kernel_is_chosen(slices, tmp_path):
-    bone = changed(list(slice_datasets(SCAN, series=3)), ConvolutionKernel="H70h")
-    save([*changed(slices, ConvolutionKernel="H30s"), *bone], tmp_path)
-    assert [series["chosen"] for series in ct.list_series(tmp_path)] == [False, True]
+@pytest.mark.parametrize("modality", ["OT", "DX", "PX", "XA"])
+def test_cone_beam_exports_go_by_other_modalities(slices, tmp_path, modality):
+    assert_same(ct.read_scan(save(changed(slices, Modality=modality), tmp_path)))
+
+
+def plain_multi_frame(slices, **tags):
+    (whole,) = changed(slices[:1], **tags)
+    whole.set_pixel_data(np.stack([one.pixel_array for one in slices]), "MONOCHROME2", 16)
+    return whole
+
+
+@pytest.mark.parametrize(
+    ("order", "tags"),
+    [
+        (1, {"SpacingBetweenSlices": 1, "SliceThickness": 2}),
+        (-1, {"SpacingBetweenSlices": -1}),
+        (1, {"GridFrameOffsetVector": list(range(14))}),
+    ],
+)
+def test_a_plain_multi_frame_file_that_states_its_steps(slices, tmp_path, order, tags):
+    assert_same(ct.read_scan(save([plain_multi_frame(slices[::order], **tags)], tmp_path)))
+
+
+def test_a_thickness_is_a_multi_frame_files_step_only_for_cubic_voxels(slices, tmp_path):
+    with pytest.raises(InputError, match="no valid SpacingBetweenSlices"):
+        ct.read_scan(save([plain_multi_frame(slices)], tmp_path))
+    cubic = ct.read_scan(save([plain_multi_frame(slices, PixelSpacing=[1, 1])], tmp_path))
+    assert np.allclose(cubic.origins_mm, ORIGINS)
+
+
+@pytest.mark.parametrize("tag", ["SeriesInstanceUID", "StudyInstanceUID"])
+def test_a_new_uid_on_every_slice_is_named(slices, tmp_path, tag):
+    for number, dataset in enumerate(slices):
+        setattr(dataset, tag, f"1.2.{number}")
+    with pytest.raises(InputError, match=f"each of 14 slices has its own {tag},"):
+        ct.read_scan(save(slices, tmp_path))
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES[:2], ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize(
+    ("tag", "value"),
+    [("PixelSpacing", [0.625, 0.7]), ("RescaleSlope", 0.625), ("SliceThickness", 0.625)],
+)
+def test_a_decimal_comma_is_named_unless_it_is_harmless(slices, tmp_path, syntax, tag, value):
+    for file in save(
+        [encode(s, syntax) for s in changed(slices, **{tag: value})], tmp_path
+    ).iterdir():
+        file.write_bytes(file.read_bytes().replace(b"0.625", b"0,625"))
+    if tag == "SliceThickness":
+        assert_same(ct.read_scan(tmp_path))
+    else:
+        with pytest.raises(InputError, match=f"{tag}: a decimal comma"):
+            ct.read_scan(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "name"), [("1.2.840.10008.1.2.4.95", "JPIP"), ("1.3.46.670589.33.1.4.1", "670589")]
+)
+def test_an_unsupported_transfer_syntax_is_named(slices, tmp_path, syntax, name):
+    for file in save([encode(one, uid.JPEGLosslessSV1) for one in slices], tmp_path).iterdir():
+        file.write_bytes(file.read_bytes().replace(uid.JPEGLosslessSV1.encode(), syntax.encode()))
+    with pytest.raises(InputError, match=f"transfer syntax .*{name}.* is not supported"):
+        ct.read_scan(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -265,6 +308,7 @@ def test_with_every_identifier_removed_folders_tell_patients_apart(slices, tmp_p
         ({"ImageOrientationPatient": None}, "no valid ImageOrientationPatient"),
         ({"ImagePositionPatient": [0, 0, 0]}, "positions span under"),
         ({"Modality": "MR"}, "MR, not CT"),
+        ({"Modality": "OT", "SOPClassUID": uid.MRImageStorage}, "MR, not CT"),
         ({"RescaleIntercept": None}, "not CT in Hounsfield units"),
         ({"Rows": 60000, "Columns": 60000}, "over the limit"),
         ({"PixelSpacing": [900, 900]}, "over the limit"),
@@ -306,7 +350,9 @@ def write_volume(path, orientation="LPS"):
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAS", "LAI", "PIR"])
-@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.nhdr"])
+@pytest.mark.parametrize(
+    "name", ["a.nii", "a.nii.gz", "a.nrrd", "a.nhdr", "a.mha", "a.mhd", "a.hdr", "a.img"]
+)
 def test_volume_files_in_any_orientation(tmp_path, name, orientation):
     assert_same(ct.read_scan(write_volume(tmp_path / name, orientation)))
 
@@ -332,7 +378,7 @@ def test_volumes_with_no_orientation_or_no_hounsfield_units_are_refused(tmp_path
             ct.read_scan(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.zip", "a.dcm"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha", "a.zip", "a.dcm"])
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(slices, tmp_path, name):
     path = tmp_path / name
     if name == "a.zip":
@@ -358,14 +404,14 @@ def test_a_compressed_picture_larger_than_its_header_says_is_not_decoded(slices,
     with exports.open_export(save([large], tmp_path)) as (member,):
         (frame,) = read_frames(member)
     tracemalloc.start()
-    with pytest.raises((ValueError, TypeError)):
-        frame_reader(frame.encoding, frame.stack.shape)(frame)
+    with pytest.raises(RuntimeError):
+        next(stored_frames(frame.encoding, frame.stack.shape))
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 2000 * 2000
 
 
-@pytest.mark.parametrize("encoding", ["raw", "ascii", "gzip", "bzip2"])
+@pytest.mark.parametrize("encoding", ["raw", "ascii", "gzip"])
 @pytest.mark.parametrize("dtype", [">i2", "<f4"])
 def test_nrrd_in_each_encoding(tmp_path, encoding, dtype):
     geometry = {"space directions": np.diag([0.7, 0.5, 1]), "space origin": ORIGINS[0]}
@@ -374,15 +420,46 @@ def test_nrrd_in_each_encoding(tmp_path, encoding, dtype):
     assert_same(ct.read_scan(tmp_path / "a.nrrd"))
 
 
-def test_a_lost_intercept_is_refused_even_where_padding_passes_for_air(head, tmp_path):
-    stored = head.scan.hu + 1024
-    stored[:, :10] = -2000
-    nibabel.save(nibabel.Nifti1Image(stored.T, np.eye(4)), tmp_path / "stored.nii")
-    with pytest.raises(InputError, match="soft tissue is near 1000"):
-        ct.read_scan(tmp_path / "stored.nii")
-    windowed = head.scan.hu.clip(-1000, 1000)
-    nibabel.save(nibabel.Nifti1Image(windowed.T, np.eye(4)), tmp_path / "windowed.nii")
-    assert ct.read_scan(tmp_path / "windowed.nii").hu_range == [-1000, 1000]
+@pytest.mark.parametrize(("unit", "unit_mm"), [("cm", 10), ("m", 1000), ("um", 0.001)])
+def test_the_units_of_nrrd_and_metaimage(tmp_path, unit, unit_mm):
+    steps, origin = np.diag([0.7, 0.5, 1]) / unit_mm, ORIGINS[0] / unit_mm
+    header = {"space": "LPS", "space directions": steps, "space origin": origin}
+    nrrd.write(str(tmp_path / "a.nrrd"), HU.T, header | {"space units": [unit] * 3})
+    assert_same(ct.read_scan(tmp_path / "a.nrrd"))
+    lines = {
+        "DistanceUnits": unit,
+        "Offset": " ".join(map(str, origin)),
+        "ElementSpacing": " ".join(map(str, steps.diagonal())),
+    }
+    assert_same(ct.read_scan(write_metaimage(tmp_path / "a.mha", lines)))
+
+
+def write_metaimage(path, lines, voxels=HU):
+    usual = {"NDims": 3, "TransformMatrix": "1 0 0 0 1 0 0 0 1", "ElementSpacing": "1 1 1"}
+    last = {"DimSize": "16 12 14", "ElementType": "MET_SHORT", "ElementDataFile": "LOCAL"}
+    header = "".join(f"{k} = {v}\n" for k, v in (usual | lines | last).items() if v)
+    path.write_bytes(header.encode() + voxels.astype("<i2").tobytes())
+    return path
+
+
+def test_volume_headers_that_leave_the_geometry_to_a_guess_are_refused(tmp_path, capfd):
+    nrrd.write(str(tmp_path / "bare.nrrd"), HU.T, {"spacings": [1, 1, 1]})
+    placed = {"space": "LPS", "space directions": np.eye(3)}
+    nrrd.write(str(tmp_path / "xyz.nrrd"), HU.T, placed | {"space": "scanner-xyz"})
+    nrrd.write(str(tmp_path / "inch.nrrd"), HU.T, placed | {"space units": ["in"] * 3})
+    nrrd.write(str(tmp_path / "bz.nrrd"), HU.T, placed | {"encoding": "bzip2"})
+    nibabel.save(nibabel.AnalyzeImage(HU.T, np.eye(4)), tmp_path / "analyze.hdr")
+    write_metaimage(tmp_path / "bare.mha", {"TransformMatrix": None})
+    write_metaimage(tmp_path / "sizeless.mha", {"ElementSpacing": None})
+    write_metaimage(tmp_path / "cut.mha", {}, HU[:-1])
+    write_volume(tmp_path / "cut.hdr")
+    (tmp_path / "cut.img").write_bytes(HU[:-1].tobytes())
+    causes = dict.fromkeys(["bare.nrrd", "xyz.nrrd", "analyze.hdr", "bare.mha"], "no orientation")
+    causes |= {"inch.nrrd": "units", "bz.nrrd": "bzip2", "sizeless.mha": "no ElementSpacing"}
+    for name, cause in (causes | {"cut.mha": "cut short", "cut.hdr": "not a readable"}).items():
+        with pytest.raises(InputError, match=cause):
+            ct.read_scan(tmp_path / name)
+    assert not capfd.readouterr().err
 
 
 def test_a_nifti_whose_two_orientations_mirror_each_other_is_refused(tmp_path):

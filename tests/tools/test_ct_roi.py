@@ -65,6 +65,30 @@ def test_size_spacing_and_center(scan):
     assert "does not record its spacing" in result.stderr
 
 
+def test_a_specimen_in_grey_values_comes_aligned_at_its_own_resolution(head, tmp_path):
+    upside_down = np.diag([0.9, -0.9, -1, 1]) * [[-1], [-1], [1], [1]]
+    grey = head.scan.hu[:, :, 84:].T * 2 + 700
+    nibabel.save(nibabel.Nifti1Image(grey, upside_down), tmp_path / "bone.nii")
+    assert "--specimen" in run("ct-roi", "bone.nii", "-o", ".", cwd=tmp_path, status=1).stderr
+    options = ["--specimen", "--align", "--spacing", "native", "--center-on", "both"]
+    (record,) = run("ct-roi", "bone.nii", *options, "-o", ".", cwd=tmp_path).records
+    assert record["side"] == "left" and record["pose"]["superior"][2] < -0.9
+    assert record["grey_values"]["slope"] == pytest.approx(0.5, rel=0.05)
+    (region,) = read_regions(record["image"])
+    assert (region.aligned, region.center_on, region.spacing_mm) == (True, "both", (0.9,) * 3)
+
+
+def test_a_scan_that_ends_at_the_canal_shows_where_to_cut(head, tmp_path):
+    lower = replace(head.scan, hu=head.scan.hu[:13], origins_mm=head.scan.origins_mm[:13])
+    options = [write_dicom(lower, tmp_path / "scan"), "-o", tmp_path, "--side", "left"]
+    error = run("ct-roi", *options, "--preview", status=1).stderr
+    (picture,) = (tmp_path / "previews").iterdir()
+    assert "the scan ends at the left ear's horizontal canal" in error and str(picture) in error
+    assert not list(tmp_path.glob("*.npy"))
+    center = [float(n) for n in error.split("--center ")[1].split()[0].split(",")]
+    assert np.linalg.norm(center - head.landmarks_mm["left"]["hsc"]) < 1
+
+
 def test_a_missing_ear_empties_stdout_but_the_other_is_still_saved(right_only, tmp_path):
     result = run("ct-roi", right_only, status=1)
     assert result.stdout == b"" and "no left ear found" in result.stderr
@@ -87,6 +111,7 @@ def test_an_array_is_not_sent_to_a_terminal(scan):
         ["--spacing", "nan"],
         ["--size", "9999"],
         ["--preview"],
+        ["--grey-values", "5,5"],
         ["--format", "nii"],
     ],
 )
@@ -102,7 +127,7 @@ def test_missing_weights_are_an_error_and_not_a_download(scan, tmp_path):
 
 def test_a_manifest_with_bad_rows(scan, right_only, tmp_path):
     (tmp_path / "cut.zip").write_bytes(b"PK\3\4")
-    rows = [f"{scan};L;007;otitis", "cut.zip;;8;x", f"{right_only};R;9;normal", f"{scan};up;1;x"]
+    rows = [f"{scan};L;007;otitis", "cut.zip;both;8;x", f"{right_only};R;9;normal"]
     (tmp_path / "ears.csv").write_text("\n".join(["Scan;Side;Patient;Diagnosis", *rows]))
     result = run(
         "ct-roi",
@@ -118,7 +143,7 @@ def test_a_manifest_with_bad_rows(scan, right_only, tmp_path):
     )
     got = [(r["side"], r["Patient"], r["Diagnosis"]) for r in result.records]
     assert got == [("left", "007", "otitis"), ("right", "9", "normal")]
-    causes = ["padded with air", "not a readable zip", "padded with air", "must be left or right"]
+    causes = ["padded with air", "not a readable zip", "padded with air"]
     assert all(
         cause in line for cause, line in zip(causes, result.stderr.splitlines(), strict=True)
     )
@@ -200,7 +225,7 @@ def test_a_deflated_slice_that_inflates_to_gigabytes_is_refused(scan, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "cause"), [("8 8 8", "more voxels than"), ("1024 1024 2048", "do not fit in memory")]
+    ("sizes", "cause"), [("8 8 8", "not CT"), ("1024 1024 2048", "do not fit in memory")]
 )
 def test_an_nrrd_that_inflates_to_gigabytes_is_refused(tmp_path, sizes, cause):
     header = (

@@ -1,10 +1,11 @@
 from .batch import Outputs, save_regions
 from .crop import Box
 from .ears import Ear
-from .extract import Settings, cut_regions
+from .extract import cut_regions
 from .locating.locator import find_ears
-from .reading.scans import list_series, read_scan
+from .opening import list_series, read_scan
 from .scan import Scan
+from .settings import Settings
 
 __all__ = [
     "Box",

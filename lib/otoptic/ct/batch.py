@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, islice
@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from otoptic.ct.crop import plane_through
-from otoptic.ct.extract import Locate, Located, Settings, cut, locate_ears, scan_of
-from otoptic.ct.preview import PLANES, Plane, draw_preview
+from otoptic.ct.extract import cut, ear_case, scan_of
+from otoptic.ct.finding import Finding, as_options, find
+from otoptic.ct.preview import draw_candidate, draw_preview
+from otoptic.ct.settings import Locate, Settings
 from otoptic.ct.yolo import training_set
 from otoptic.errors import InputError, OnError, Source, raise_error, reporting, some
 from otoptic.files import output_stem
@@ -20,13 +21,25 @@ from otoptic.images import write_image
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
 from otoptic.regions import write_region
-from otoptic.tables.inputs import gather
+from otoptic.tables.inputs import Inputs, gather
 
 
 @dataclass(frozen=True)
 class Outputs:
-    folder: Source | None = None  # for the regions
-    suffix: str = ".npy"  # or .nii, or .nii.gz
+    """What `save_regions` writes.
+
+    Args:
+        folder: For the regions, each with its record beside it.
+        suffix: `.npy`, `.nii` or `.nii.gz`.
+        preview: Also a picture of each ear, and of the likeliest place for one that is not found.
+        yolo_folder: For a YOLO training set.
+
+    Example:
+        save_regions("labels.csv", Outputs("ears", preview=True))
+    """
+
+    folder: Source | None = None
+    suffix: str = ".npy"
     preview: bool = False
     yolo_folder: Source | None = None
 
@@ -37,20 +50,29 @@ class _Done:
 
     ears: list[tuple[np.ndarray, Record, np.ndarray | None]] = field(default_factory=list)
     training: list[training_set.TrainingSlice] = field(default_factory=list)
+    candidates: dict[Path, np.ndarray] = field(default_factory=dict)
     errors: list[InputError] = field(default_factory=list)
 
 
 def save_regions(
-    inputs: Sequence[Source | Record],
+    inputs: Inputs,
     outputs: Outputs,
     settings: Settings | None = None,
     on_error: OnError = raise_error,
     fork: bool = False,
 ) -> Iterator[Record]:
-    """Write the ears of scans, manifests or records, and yield each one's record, in order.
+    """Write the ears of many scans, and yield each one's record, in order.
 
-    `fork` runs a batch in processes where Linux allows, which is faster than threads. It is not
-    safe in a program that has already run TensorFlow, PyTorch or OpenCV.
+    Args:
+        inputs: One or many scans, records, or tables or frames with a column `scan`.
+        outputs: Where and what to write.
+        settings: Which ears, and how.
+        on_error: Gets each scan or ear that fails. If it returns, the batch goes on.
+        fork: Run a batch in processes where Linux allows, which is faster than threads. It is not
+            safe in a program that has already run TensorFlow, PyTorch or OpenCV.
+
+    Example:
+        records = list(save_regions(["labels.csv"], Outputs("ears"), on_error=print))
     """
     settings = settings or Settings()
     # A manifest has a row for each ear, and the scan should be read only once.
@@ -66,6 +88,8 @@ def save_regions(
                 on_error(error)
             else:
                 yield _write_ear(voxels, record, preview, outputs)
+        for path, picture in done.candidates.items():
+            write_image(path, picture)
         for error in done.errors:
             on_error(error)
     if outputs.yolo_folder and index:
@@ -110,27 +134,46 @@ def _process_scan(
     if not by_side:
         return done
     with reporting(scan, done.errors.append):
-        found = locate_ears(rows[0], list(by_side), settings, locate, done.errors.append, threads)
-        for located in found:
-            for side in located.wanted:
-                for row in by_side[side]:
-                    voxels, record = cut(located, side, row, settings.box)
-                    preview = _preview(located, voxels, record) if outputs.preview else None
+        finding = find(rows[0], list(by_side), settings, locate, done.errors.append, threads)
+        for side, located in finding.ears.items():
+            for row in by_side[side]:
+                with reporting(scan, done.errors.append):
+                    voxels, record = cut(located, row, settings)
+                    preview = None
+                    if outputs.preview:
+                        preview = draw_preview(located.choice.scan, located.ear, voxels, record)
                     done.ears.append((voxels, record, preview))
-            if outputs.yolo_folder:
+        if outputs.yolo_folder:
+            for offer, choice in {e.choice.offer: e.choice for e in finding.ears.values()}.items():
+                ears = choice.ears.values()
                 done.training += training_set.training_slices(
-                    located.scan, located.ears.values(), located.series, rows[0]
+                    choice.scan, ears, offer.series, rows[0]
                 )
+        if finding.failure:
+            done.candidates = _candidates(finding, rows[0], outputs)
+            shown = (
+                f"; the likeliest place is in {some(done.candidates)}" if done.candidates else ""
+            )
+            raise InputError(finding.failure + shown)
     return done
 
 
-def _preview(located: Located, voxels: np.ndarray, record: Record) -> np.ndarray:
-    center_mm = np.array(record["landmarks"]["hsc"])
-    planes = [
-        Plane(name, edges, *plane_through(located.scan, center_mm, down, across))
-        for name, edges, down, across in PLANES
-    ]
-    return draw_preview(planes, voxels, record)
+def _candidates(finding: Finding, row: Record, outputs: Outputs) -> dict[Path, np.ndarray]:
+    """A picture of the likeliest place for each missing ear, by its path."""
+    pictures = {}
+    for located in finding.candidates if outputs.preview and outputs.folder else []:
+        case = ear_case(row["case"], located.choice.offer.visit, located.ear.side)
+        path = _preview_path(outputs, f"{output_stem(case, row['scan'])}-not-found")
+        options = as_options(located.ear)
+        if located.choice.offer.summary:
+            options += f" --series {located.choice.offer.series}"
+        pictures[path] = draw_candidate(located.choice.scan, located.ear, case, options)
+    return pictures
+
+
+def _preview_path(outputs: Outputs, stem: str) -> Path:
+    """In a folder of their own, so that the regions' folder holds no other pictures."""
+    return Path(outputs.folder or "", "previews", f"{stem}.png")
 
 
 def _write_ear(
@@ -140,7 +183,5 @@ def _write_ear(
         return record
     stem = output_stem(record["case"], record["scan"])
     if preview is not None:
-        # In a folder of their own, so that the regions' folder holds no other pictures.
-        path = Path(outputs.folder, "previews", f"{stem}.png")
-        record["preview"] = str(write_image(path, preview))
+        record["preview"] = str(write_image(_preview_path(outputs, stem), preview))
     return write_region(Path(outputs.folder, stem + outputs.suffix), voxels, record)

@@ -5,13 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 LANDMARKS = ("hsc", "iac")  # horizontal semicircular canal, internal auditory canal
+EARS_APART_MM = (25, 125)  # least across the table, and most in all; 75 to 87 in adults
 
 
 @dataclass(frozen=True)
 class Ear:
-    side: str | None  # None for a point given by hand with no side
-    landmarks_mm: dict[str, np.ndarray]  # LPS; `hsc` is always there
-    confidence: float | None = None  # None for landmarks that the user gave
+    """An ear that was found in a scan, or placed by hand.
+
+    Attributes:
+        side: `left` or `right`; None for a point given by hand with no side.
+        landmarks_mm: LPS points by name. `hsc` is always there.
+        confidence: From 0 to 1; None for landmarks that the user gave.
+        pose: The 4x4 matrix that takes the drawn left ear of `locating/anatomy.py` to this one in
+            LPS millimetres; None where the drawing could not be fitted.
+
+    Example:
+        print(find_ears(read_scan("scan/"))["left"].center_mm)
+    """
+
+    side: str | None
+    landmarks_mm: dict[str, np.ndarray]
+    confidence: float | None = None
+    pose: np.ndarray | None = None
 
     @property
     def center_mm(self) -> np.ndarray:
@@ -23,7 +38,7 @@ def one_head(ears: list[Ear]) -> dict[str, Ear]:
     found = {str(ear.side): ear for ear in ears}
     if len(found) == 2:
         apart = found["left"].center_mm - found["right"].center_mm
-        if apart[0] < 25 or np.linalg.norm(apart) > 125:  # 75 to 87 mm in adults
+        if apart[0] < EARS_APART_MM[0] or np.linalg.norm(apart) > EARS_APART_MM[1]:
             surer = max(ears, key=lambda ear: ear.confidence or 0)
             return {str(surer.side): surer}
     return found

@@ -1,84 +1,53 @@
-"""One scan to its regions: read, locate, cut."""
+"""One scan to its regions: find the ears, cut each, and describe it."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from otoptic.ct.aeration import measure_aeration
 from otoptic.ct.crop import Box, corners_mm, resample
 from otoptic.ct.ears import Ear
-from otoptic.ct.landmarks import read_landmarks
-from otoptic.ct.locating import locator
-from otoptic.ct.reading.scans import read_scans
-from otoptic.ct.scan import Scan
-from otoptic.errors import InputError, OnError, Source, UsageError, raise_error, reporting
+from otoptic.ct.finding import Located, find
+from otoptic.ct.locating import anatomy, frames
+from otoptic.ct.scan import GreyValues, Scan
+from otoptic.ct.settings import Settings
+from otoptic.errors import InputError, OnError, UsageError, raise_error, reporting
 from otoptic.records import Record
-from otoptic.regions import SIDES
-from otoptic.tables.inputs import gather
+from otoptic.tables.inputs import Inputs, gather
 from otoptic.tables.names import find_name
-from otoptic.tables.vocabulary import side_column, side_named, side_of
 
 log = logging.getLogger(__name__)
 
-Locate = Callable[[Scan, Record], dict[str, Ear]]
 
-NO_SIDE = "unknown"  # where an ear goes, among those found, if it has no side
+def cut_regions(
+    scan: Inputs, settings: Settings | None = None, on_error: OnError = raise_error
+) -> list[tuple[np.ndarray, Record]]:
+    """Cut each wanted ear from one scan: its int16 voxels and its record, the right ear first.
 
+    Args:
+        scan: A path, as for `read_scan`, or a record or one-row table with one in `scan`.
+        settings: Which ears, and how. A wanted ear that is not found raises an `InputError`.
+        on_error: Gets the damaged slices. If it returns, the ears are cut without them.
 
-@dataclass(frozen=True)
-class Settings:
-    """Which ears to cut and how. At most one of the last three replaces the built-in locator."""
-
-    side: str | None = None  # None for both
-    series: str | None = None
-    box: Box = Box()  # noqa: RUF009 - frozen
-    center_mm: tuple[float, ...] | None = None
-    landmarks: Source | None = None
-    weights: Source | None = None
-
-    def __post_init__(self) -> None:
-        if self.side not in (None, *SIDES):
-            raise UsageError(f"the side must be left or right, not '{self.side}'")
-        if [self.center_mm, self.landmarks, self.weights].count(None) < 2:
-            raise UsageError("give only one of --center, --landmarks and --weights")
-        if self.center_mm and self.box.mirror and not self.side:
-            raise UsageError("--mirror with --center needs --side")
-
-    def locator(self) -> Locate:
-        if self.center_mm:
-            point = {"hsc": np.array(self.center_mm, float)}
-            by_hand = {side or NO_SIDE: Ear(side, point) for side in (None, *SIDES)}
-            return lambda scan, record: by_hand
-        if self.landmarks:
-            table = read_landmarks(self.landmarks)
-            return lambda scan, record: table.ears(record)
-        if self.weights:
-            from otoptic.ct.yolo.detector import Detector
-
-            detector = Detector(self.weights)
-            return lambda scan, record: detector.find_ears(scan)
-        return lambda scan, record: locator.find_ears(scan)
-
-    def sides(self, record: Record) -> list[str]:
-        """The ears wanted of a record, which may name a side of its own."""
-        column = side_column({name: [cell] for name, cell in record.items()})
-        named = record[column] if column else None
-        both = named is None or side_of(named) == "both"
-        if both and self.center_mm:
-            return [self.side or NO_SIDE]
-        return [s for s in (SIDES if both else [side_named(named)]) if self.side in (None, s)]
-
-
-@dataclass(frozen=True)
-class Located:
-    scan: Scan
-    series: str | None
-    visit: int | None
-    ears: dict[str, Ear]  # all that the scan shows
-    wanted: list[str]  # the sides to take from it
+    Example:
+        for voxels, record in cut_regions("scan/", Settings(box=Box(align=True))):
+            print(record["side"], voxels.shape, record["cleft_air_ml"])
+    """
+    settings = settings or Settings()
+    records = list(islice(gather(scan, "scan"), 2))
+    if len(records) != 1:
+        raise UsageError("cut_regions takes one scan; save_regions takes any number")
+    (record,) = records
+    locate = settings.locator()
+    with reporting(scan_of(record)):
+        if not (sides := settings.sides(record)):
+            raise InputError(f"the record is not of the {settings.side} ear")
+        finding = find(record, sides, settings, locate, on_error)
+        if finding.failure:
+            raise InputError(finding.failure)
+        regions = [cut(located, record, settings) for located in finding.ears.values()]
+    return regions
 
 
 def scan_of(record: Record) -> str:
@@ -87,94 +56,81 @@ def scan_of(record: Record) -> str:
     return record["scan"]
 
 
-def locate_ears(
-    record: Record,
-    sides: Sequence[str],
-    settings: Settings,
-    locate: Locate,
-    on_error: OnError,
-    threads: int | None = None,
-) -> Iterator[Located]:
-    """Try a scan's best series until all the sides are found. A side that is not is an error."""
-    missing, seen = list(sides), set()
-    series = settings.series or record.get("series")
-    with closing(read_scans(record["scan"], series, on_error, threads)) as scans:
-        for read in scans:
-            ears = locate(read.scan, record)
-            seen |= set(ears)
-            if wanted := [side for side in missing if side in ears]:
-                yield Located(read.scan, read.series, read.visit, ears, wanted)
-            missing = [side for side in missing if side not in ears]
-            if not missing:
-                return
-    cause = "no ear found; if the scan shows one, give its place with --center"
-    if seen:
-        (other,) = seen
-        cause = f"no {missing[0]} ear found, only the {other} one (--side {other})"
-    if gap_mm := read.scan.gap_mm(read.scan.origins_mm):
-        cause += f"; slices are missing, and leave a gap of {gap_mm:.3g} mm"
-    raise InputError(cause)
-
-
-def cut(located: Located, side: str, record: Record, box: Box) -> tuple[np.ndarray, Record]:
+def cut(located: Located, record: Record, settings: Settings) -> tuple[np.ndarray, Record]:
     """An ear's voxels, and the record that describes them."""
-    scan, ear = located.scan, located.ears[side]
-    center_mm = ear.center_mm if ear.confidence is None else ear.center_mm.round(2)
-    mirrored = box.mirror and side == "left"
-    affine = box.affine(center_mm, mirrored)
+    scan, offer, ear = located.choice.scan, located.choice.offer, located.ear
+    box, center_mm = settings.box.in_scan(scan, _center_mm(ear, settings.box))
+    mirrored = box.mirror and ear.side == "left"
+    affine = box.affine(center_mm, mirrored, _axes(ear) if box.align else None)
     voxels, padded = resample(scan, affine, box.size)
-    if padded and resample(scan, Box((1, 1, 1)).affine(center_mm), (1, 1, 1))[1]:
-        low, high = (np.round(f(scan.corners_mm(), axis=0)).tolist() for f in (np.min, np.max))
-        raise InputError(f"{center_mm.tolist()} is outside the scan, {low} to {high} in LPS mm")
-    case = _case(record["case"], located.visit, ear.side)
+    case = ear_case(record["case"], offer.visit, ear.side)
     if padded:
         log.warning("%s: %.2g%% of the region is off the scan, padded with air", case, 100 * padded)
     if gap_mm := scan.gap_mm(corners_mm(affine, box.size)):
         log.warning("%s: slices are missing; a gap of %.3g mm crosses the region", case, gap_mm)
+    if grey := scan.grey_values:
+        message = "%s: mapped to Hounsfield units from air at %.4g and soft tissue at %.4g"
+        log.info(message, case, grey.air, grey.soft_tissue)
     replaced = (find_name(record, "side"), "image", "preview")  # a table's `Side`, an earlier run's
     return voxels, {name: value for name, value in record.items() if name not in replaced} | {
         "case": case,
         "side": ear.side,
-        "series": located.series,
+        "series": offer.series,
         "spacing": list(box.spacing_mm),
         "affine": (affine.round(6) + 0).tolist(),
         "mirrored": mirrored,
         "mirror": box.mirror,
+        "aligned": box.align,
+        "center_on": box.center_on,
         "hu_range": scan.hu_range,
+        "grey_values": _describe_grey(scan.grey_values),
+        "locator": settings.locator_name,
         "confidence": ear.confidence and round(ear.confidence, 3),
         "landmarks": {name: at.round(2).tolist() for name, at in ear.landmarks_mm.items()},
+        **frames.describe_pose(ear.pose),
+        **_describe_air(scan, ear, affine, box.size),
         "slice_mm": round(scan.slice_mm(center_mm), 3),
         "padded": round(padded, 6),
         "gap_mm": round(gap_mm, 2),
     }
 
 
-def _case(case: str, visit: int | None, side: str | None) -> str:
+def _center_mm(ear: Ear, box: Box) -> np.ndarray:
+    points = dict(ear.landmarks_mm)
+    if ear.confidence is not None:  # as the record gives them
+        points = {name: at.round(2) for name, at in points.items()}
+    if box.center_on == "hsc":
+        return points["hsc"]
+    if "iac" not in points and ear.pose is not None:
+        points["iac"] = frames.place(ear.pose, anatomy.LANDMARKS_MM["iac"])
+    if "iac" not in points:
+        raise InputError("--center-on both needs an iac, and none is given or found at this point")
+    return (points["hsc"] + points["iac"]) / 2
+
+
+def _axes(ear: Ear) -> np.ndarray:
+    if ear.pose is None:
+        raise InputError("--align needs the ear's pose, and no labyrinth is found at this point")
+    return frames.ear_axes(ear.pose)
+
+
+def _describe_grey(grey: GreyValues | None) -> Record | None:
+    if grey is None:
+        return None
+    names = ("air", "soft_tissue", "slope", "intercept")
+    return {name: float(f"{getattr(grey, name):.6g}") for name in names} | {"source": grey.source}
+
+
+def _describe_air(scan: Scan, ear: Ear, affine: np.ndarray, size: tuple[int, ...]) -> Record:
+    if ear.pose is None:
+        return {"cleft_air_ml": None, "mastoid_air_ml": None}
+    air = measure_aeration(scan, ear.pose, affine, size)
+    return {"cleft_air_ml": round(air.cleft_ml, 3), "mastoid_air_ml": round(air.mastoid_ml, 3)}
+
+
+def ear_case(case: str, visit: int | None, side: str | None) -> str:
     """`export:left`, or `export:visit2:left` so that two patients never share a case or a file."""
     endings = [f":{part}" for part in (visit and f"visit{visit}", side) if part]
     for ending in reversed(endings):  # a record from an earlier run has them already
         case = case.removesuffix(ending)
     return case + "".join(endings)
-
-
-def cut_regions(
-    scan: Source | Record, settings: Settings | None = None, on_error: OnError = raise_error
-) -> list[tuple[np.ndarray, Record]]:
-    """Each wanted ear's int16 voxels and record, the right one first.
-
-    A missing ear raises an error. Damaged slices go to `on_error`, as in `read_scan`.
-    """
-    settings = settings or Settings()
-    record, *more = islice(gather([scan], "scan"), 2)
-    if more:
-        raise UsageError("lists several scans; save_regions takes those", str(scan))
-    locate = settings.locator()
-    with reporting(scan_of(record)):
-        if not (sides := settings.sides(record)):
-            raise InputError(f"the record is not of the {settings.side} ear")
-        regions = {
-            side: cut(located, side, record, settings.box)
-            for located in locate_ears(record, sides, settings, locate, on_error)
-            for side in located.wanted
-        }
-    return [regions[side] for side in sides]

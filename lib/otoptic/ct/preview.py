@@ -1,4 +1,4 @@
-"""One picture for checking a region: three planes through the scan, above the region's slices."""
+"""Pictures for checking an ear: planes through the scan, above the region's slices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,77 +6,174 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from otoptic.ct.crop import resample
+from otoptic.ct.ears import Ear
+from otoptic.ct.locating import frames
+from otoptic.ct.scan import Scan
 from otoptic.montage import montage, to_grey
 from otoptic.records import Record
 
-# Name, edges, and the LPS directions that run down and across the picture.
-PLANES = (
-    ("axial", "APRL", (0, 1, 0), (1, 0, 0)),
-    ("coronal", "SIRL", (0, 0, -1), (1, 0, 0)),
-    ("sagittal", "SIAP", (0, 0, -1), (0, 1, 0)),
-)
+WIDTH_PX = 1200
+PLANE_PX = 400
+FIELD_MM = 80
+OBLIQUE_FIELD_MM = 36  # from top to bottom
+CANDIDATE_FIELD_MM = 160  # wider, since the ear may be elsewhere
+TICK_MM = 20
 
 _LANDMARK_COLOURS = {"hsc": (230, 159, 0), "iac": (86, 180, 233)}
 _OUTLINE = (0, 158, 115)
 _WHITE = (255, 255, 255)
+_TICKS = (240, 228, 66)
+
+Point = Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
-class Plane:
-    name: str
-    edges: str  # the patient's directions at its top, bottom, left and right
-    hu: np.ndarray
+class _Plane:
+    picture: np.ndarray
     affine: np.ndarray  # from row, column and depth to LPS mm
 
-    def pixel(self, point_mm: Sequence[float] | np.ndarray) -> tuple[int, int]:
+    def pixel(self, point_mm: Point) -> tuple[int, int]:
         row, column, *_ = np.linalg.solve(self.affine, [*point_mm[:3], 1])
         return round(column), round(row)
 
 
-def draw_preview(planes: Sequence[Plane], voxels: np.ndarray, record: Record) -> np.ndarray:
+def draw_preview(scan: Scan, ear: Ear, voxels: np.ndarray, record: Record) -> np.ndarray:
     """An RGB picture. The landmarks are projected onto each plane, and the region outlined."""
+    pose = ear.pose if record["aligned"] else None
+    planes = _three_planes(scan, ear, FIELD_MM, None if pose is None else frames.ear_axes(pose))
     affine = np.array(record["affine"])
     ends_mm = affine @ [-0.5, -0.5, -0.5, 1], affine @ [*np.subtract(voxels.shape, 0.5), 1]
-    views = np.hstack([_view(plane, record["landmarks"], ends_mm) for plane in planes])
+    for plane in planes:
+        cv2.rectangle(plane.picture, plane.pixel(ends_mm[0]), plane.pixel(ends_mm[1]), _OUTLINE)
+    rows = [planes] if pose is None else [planes, _oblique_planes(scan, pose)]
     sheet = cv2.cvtColor(montage(to_grey(voxels), numbered=True), cv2.COLOR_GRAY2RGB)
-    width = views.shape[1]
-    sheet = cv2.resize(sheet, (width, max(1, round(len(sheet) * width / sheet.shape[1]))))
-    title = np.zeros((32, width, 3), np.uint8)
-    _write(title, _caption(record), (8, 22), _WHITE)
-    return np.vstack([title, views, np.zeros_like(title[:6]), sheet])
+    height = max(1, round(len(sheet) * WIDTH_PX / sheet.shape[1]))
+    sheet = cv2.resize(sheet, (WIDTH_PX, height), interpolation=cv2.INTER_AREA)
+    return np.vstack([_title(*_caption(record)), *map(_side_by_side, rows), sheet])
 
 
-def _caption(record: Record) -> str:
-    confidence = record["confidence"]
-    notes = [
+def draw_candidate(scan: Scan, ear: Ear, case: str, options: str) -> np.ndarray:
+    """An RGB picture of the likeliest place for an ear that was not found."""
+    advice = (
+        f"If hsc is on the horizontal canal: {options}. If not, read x, y and z off the scales."
+    )
+    title = _title(f"{case[-60:]}  |  NOT FOUND: this is only the likeliest place", advice)
+    return np.vstack([title, _side_by_side(_three_planes(scan, ear, CANDIDATE_FIELD_MM))])
+
+
+def _caption(record: Record) -> tuple[str, str]:
+    confidence, cleft_ml = record["confidence"], record["cleft_air_ml"]
+    facts = [
         record["case"][-60:],
         "placed by hand" if confidence is None else f"confidence {confidence:.2f}",
         f"{record['slice_mm']:g} mm slices",
+    ]
+    notes = [
+        cleft_ml is not None
+        and f"air: cleft {cleft_ml:.2f} ml, mastoid {record['mastoid_air_ml']:.2f} ml",
+        record["aligned"] and "in the canal's plane",
+        record["grey_values"] and "grey values mapped to HU",
         record["mirrored"] and "slices below are mirrored",
         record["padded"] and f"{100 * record['padded']:.2g}% padded",
         record["gap_mm"] and f"{record['gap_mm']:g} mm gap",
     ]
-    return "  |  ".join(filter(None, notes)).encode(errors="replace").decode()
+    return "  |  ".join(facts), "  |  ".join(note for note in notes if note)
 
 
-def _view(plane: Plane, landmarks: Record, ends_mm: Sequence[np.ndarray]) -> np.ndarray:
-    view = cv2.cvtColor(to_grey(plane.hu), cv2.COLOR_GRAY2RGB)
-    height, width = plane.hu.shape
-    cv2.rectangle(view, plane.pixel(ends_mm[0]), plane.pixel(ends_mm[1]), _OUTLINE)
-    for (name, point), drop_px in zip(landmarks.items(), (24, -14), strict=False):
-        x, y = plane.pixel(point)
-        cv2.circle(view, (x, y), 5, _LANDMARK_COLOURS[name], 2, cv2.LINE_AA)
-        _write(view, name, (x - 12, y + drop_px), _LANDMARK_COLOURS[name])
-    places = (width // 2, 18), (width // 2, height - 8), (6, height // 2), (width - 18, height // 2)
-    for letter, place in zip(plane.edges, places, strict=True):
-        _write(view, letter, place, _WHITE)
-    _write(view, plane.name, (6, 18), _WHITE)
-    view[:, -2:] = 0
-    return view
+def _three_planes(
+    scan: Scan, ear: Ear, field_mm: float, axes: np.ndarray | None = None
+) -> list[_Plane]:
+    """Through the horizontal canal, along the ear's own axes or else the header's."""
+    left, posterior, superior = np.eye(3) if axes is None else axes
+    planes = [
+        _plane(scan, ear.center_mm, (down, across), field_mm, PLANE_PX, name, edges)
+        for name, edges, down, across in (
+            ("axial", "APRL", posterior, left),
+            ("coronal", "SIRL", -superior, left),
+            ("sagittal", "SIAP", -superior, posterior),
+        )
+    ]
+    for plane in planes:
+        for (name, point), drop_px in zip(ear.landmarks_mm.items(), (24, -14), strict=False):
+            x, y = plane.pixel(point)
+            cv2.circle(plane.picture, (x, y), 5, _LANDMARK_COLOURS[name], 2, cv2.LINE_AA)
+            _write(plane.picture, name, (x - 12, y + drop_px), _LANDMARK_COLOURS[name])
+        if axes is None:
+            _draw_scales(plane)
+    return planes
 
 
-def _write(picture: np.ndarray, text: str, at: tuple[int, int], colour: tuple[int, ...]) -> None:
+def _oblique_planes(scan: Scan, pose: np.ndarray) -> list[_Plane]:
+    center_mm, stenvers, poschl = frames.oblique_planes(pose)
+    down = -frames.ear_axes(pose)[2]
+    return [
+        _plane(scan, center_mm, (down, across), OBLIQUE_FIELD_MM, WIDTH_PX // 2, name, edges)
+        for name, edges, across in (("Stenvers", "SIRL", stenvers), ("Pöschl", "SIAP", poschl))
+    ]
+
+
+def _plane(
+    scan: Scan,
+    center_mm: np.ndarray,
+    down_and_across: tuple[np.ndarray, np.ndarray],
+    height_mm: float,
+    width_px: int,
+    name: str,
+    edges: str,
+) -> _Plane:
+    """A labelled picture. `edges` are the patient's directions at its top, bottom, left, right."""
+    affine = np.eye(4)
+    affine[:3, :3] = np.column_stack([*down_and_across, np.cross(*down_and_across)])
+    affine[:3, :3] *= height_mm / PLANE_PX
+    affine[:3, 3] = center_mm - affine[:3, :2] @ [PLANE_PX - 1, width_px - 1] / 2
+    hu = resample(scan, affine, (PLANE_PX, width_px, 1))[0][:, :, 0]
+    picture = cv2.cvtColor(to_grey(hu), cv2.COLOR_GRAY2RGB)
+    x, y = width_px // 2, PLANE_PX // 2
+    places = (x, 18), (x, PLANE_PX - 26), (6, y), (width_px - 18, y)
+    for letter, place in zip(edges, places, strict=True):
+        _write(picture, letter, place, _WHITE)
+    _write(picture, name, (6, 18), _WHITE)
+    return _Plane(picture, affine)
+
+
+def _draw_scales(plane: _Plane) -> None:
+    """LPS millimetres along the bottom and right edges, so that a point can be read off."""
+    for axis, (*steps, start) in zip("xyz", plane.affine[:3].tolist(), strict=True):
+        for along, step in enumerate(steps[:2]):
+            if not step:
+                continue
+            ends = sorted([start + 30 * step, start + (PLANE_PX - 40) * step])
+            for value in range(int(np.ceil(ends[0] / TICK_MM)) * TICK_MM, int(ends[1]), TICK_MM):
+                at, last = round((value - start) / step), PLANE_PX - 1
+                tick = ((at, last), (at, last - 8)) if along else ((last, at), (last - 8, at))
+                label = (at - 14, last - 11) if along else (last - 62, at + 4)
+                cv2.line(plane.picture, tick[0], tick[1], _TICKS)
+                _write(plane.picture, f"{axis} {value}", label, _TICKS, scale=0.4)
+
+
+def _side_by_side(planes: Sequence[_Plane]) -> np.ndarray:
+    for plane in planes:
+        plane.picture[:, -2:] = 0
+    row = np.hstack([plane.picture for plane in planes])
+    return np.vstack([row, np.zeros_like(row[:6])])
+
+
+def _title(*lines: str) -> np.ndarray:
+    title = np.zeros((10 + 22 * len(lines), WIDTH_PX, 3), np.uint8)
+    for number, line in enumerate(lines, 1):
+        _write(title, line.encode(errors="replace").decode(), (8, 22 * number), _WHITE)
+    return title
+
+
+def _write(
+    picture: np.ndarray,
+    text: str,
+    at: tuple[int, int],
+    colour: tuple[int, ...],
+    scale: float = 0.55,
+) -> None:
     for shift, ink in ((1, (0, 0, 0)), (0, colour)):  # a shadow keeps it legible on bone
         cv2.putText(
-            picture, text, (at[0] + shift, at[1] + shift), cv2.FONT_HERSHEY_SIMPLEX, 0.55, ink
+            picture, text, (at[0] + shift, at[1] + shift), cv2.FONT_HERSHEY_SIMPLEX, scale, ink
         )

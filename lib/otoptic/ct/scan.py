@@ -9,20 +9,55 @@ import numpy as np
 from otoptic.errors import InputError
 
 AIR_HU = -1000
+SOFT_HU = 40  # brain and muscle
 LOWEST_HU = -1024  # anything lower is padding, whether or not the header says so
 MAX_VOXELS = 2**31
 MAX_LITRES = 600  # a whole body in a 500 mm field is 500
+MAX_LENGTH_MM = 3000
+
+
+@dataclass(frozen=True)
+class GreyValues:
+    """What air and soft tissue read in a scan whose values are not Hounsfield units."""
+
+    air: float
+    soft_tissue: float
+    source: str = "given"  # or `histogram`, if they were measured
+
+    @property
+    def slope(self) -> float:
+        return (SOFT_HU - AIR_HU) / (self.soft_tissue - self.air)
+
+    @property
+    def intercept(self) -> float:
+        return AIR_HU - self.slope * self.air
+
+    def to_hu(self, value: float) -> float:
+        return self.slope * value + self.intercept
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Positions and steps are in LPS millimetres. Gaps may be uneven and the gantry tilted."""
+    """A stack of slices, as `read_scan` returns it. Gaps may be uneven and the gantry tilted.
 
-    hu: np.ndarray  # int16: slices, rows, columns
-    origins_mm: np.ndarray  # the centre of each slice's first pixel
-    row_step_mm: np.ndarray  # from one row to the next
+    Attributes:
+        hu: Hounsfield units as int16, by slice, row and column.
+        origins_mm: The centre of each slice's first pixel, in LPS millimetres.
+        row_step_mm: The step from one row to the next.
+        column_step_mm: The step from one column to the next.
+        thickness_mm: The slices' nominal thickness; 0 if the file does not say.
+        grey_values: What was mapped to air and soft tissue; None for true CT.
+
+    Example:
+        place_mm = scan.origins_mm[k] + row * scan.row_step_mm + column * scan.column_step_mm
+    """
+
+    hu: np.ndarray
+    origins_mm: np.ndarray
+    row_step_mm: np.ndarray
     column_step_mm: np.ndarray
-    thickness_mm: float = 0  # nominal; 0 if the file does not say
+    thickness_mm: float = 0
+    grey_values: GreyValues | None = None
 
     @cached_property
     def normal(self) -> np.ndarray:
@@ -41,6 +76,11 @@ class Scan:
         steps = np.column_stack([self.row_step_mm, self.column_step_mm, self.normal])
         return np.linalg.inv(steps)[:2]
 
+    @property
+    def pixel_mm(self) -> np.ndarray:
+        """From row to row, and from column to column."""
+        return np.linalg.norm([self.row_step_mm, self.column_step_mm], axis=1)
+
     @cached_property
     def hu_range(self) -> list[int]:
         return [int(self.hu.min()), int(self.hu.max())]
@@ -51,11 +91,20 @@ class Scan:
         across = (self.hu.shape[2] - 1) * self.column_step_mm
         return np.concatenate([self.origins_mm + by for by in (0, down, across, down + across)])
 
+    def step_mm(self, point_mm: np.ndarray) -> float:
+        """The spacing of the slices near a point."""
+        nearest = int(np.searchsorted(self.heights_mm, point_mm @ self.normal))
+        return float(np.median(np.diff(self.heights_mm[max(nearest - 4, 0) : nearest + 4])))
+
     def slice_mm(self, point_mm: np.ndarray) -> float:
         """The resolution across the slices near a point: their thickness or their spacing."""
-        nearest = int(np.searchsorted(self.heights_mm, point_mm @ self.normal))
-        steps = np.diff(self.heights_mm[max(nearest - 4, 0) : nearest + 4])
-        return max(self.thickness_mm, float(np.median(steps)))
+        return max(self.thickness_mm, self.step_mm(point_mm))
+
+    def nearest_voxel_mm(self, point_mm: np.ndarray) -> np.ndarray:
+        """The centre of the voxel that holds a point."""
+        origin = self.origins_mm[np.abs(self.heights_mm - point_mm @ self.normal).argmin()]
+        row, column = np.rint(self.to_pixels @ (point_mm - origin))
+        return origin + row * self.row_step_mm + column * self.column_step_mm
 
     def gap_mm(self, points_mm: np.ndarray) -> float:
         """The widest break in the run of slices between some points, or 0 if there is none."""
@@ -110,12 +159,14 @@ def standardised(scan: Scan) -> Scan:
     if min(scan.hu.shape) < 2:
         raise InputError("a single slice is not a scan; name the folder that holds the series")
     litres = np.prod(np.ptp(scan.corners_mm(), axis=0)) / 1e6
-    if not litres <= MAX_LITRES or np.ptp(scan.corners_mm(), axis=0).max() > 3000:
+    if not litres <= MAX_LITRES or np.ptp(scan.corners_mm(), axis=0).max() > MAX_LENGTH_MM:
         raise InputError(f"the geometry is damaged, or spans over the limit of {MAX_LITRES} litres")
     if np.abs(scan.column_step_mm).argmax() > np.abs(scan.row_step_mm).argmax():
-        turned = scan.hu.swapaxes(1, 2)
-        scan = Scan(
-            turned, scan.origins_mm, scan.column_step_mm, scan.row_step_mm, scan.thickness_mm
+        scan = replace(
+            scan,
+            hu=scan.hu.swapaxes(1, 2),
+            row_step_mm=scan.column_step_mm,
+            column_step_mm=scan.row_step_mm,
         )
     if _points_back(scan.normal):
         scan = replace(scan, hu=scan.hu[::-1], origins_mm=scan.origins_mm[::-1])

@@ -12,7 +12,7 @@ import numpy as np
 from otoptic.ct.locating import anatomy
 from otoptic.ct.locating.pose import rotation
 from otoptic.ct.locating.shapes import Ellipsoid, Points, Tube, fill
-from otoptic.ct.scan import AIR_HU, Scan, to_hu
+from otoptic.ct.scan import AIR_HU, SOFT_HU, Scan, to_hu
 from otoptic.errors import Source
 from otoptic.regions import SIDES
 
@@ -90,7 +90,7 @@ def _draw(
     points: Points, conditions: Mapping[str, str], waves: np.ndarray, edge_mm: float
 ) -> np.ndarray:
     depth = _SKULL.distance(points)
-    hu = AIR_HU + (anatomy.SOFT_HU - AIR_HU) * fill(depth - 6, edge_mm)
+    hu = AIR_HU + (SOFT_HU - AIR_HU) * fill(depth - 6, edge_mm)
     hu = _paint(hu, fill(np.abs(depth + 2.5) - 2.5, edge_mm), anatomy.COMPACT_HU)
     hu = _paint(hu, fill(_CLIVUS.distance(points), edge_mm), anatomy.CELLULAR_HU)
     hu = _paint(hu, fill(_SPHENOID_SINUS.distance(points), edge_mm), AIR_HU)
@@ -112,18 +112,16 @@ def _temporal_bone(
     edge_mm: float,
 ) -> np.ndarray:
     tissues = anatomy.draw_tissues(points, edge_mm)
-    contents_hu = AIR_HU if condition == "healthy" else anatomy.SOFT_HU
+    contents_hu = AIR_HU if condition == "healthy" else SOFT_HU
     ripple = np.sin(waves[:, :3] @ np.stack(points) + 3 * waves[:, 3:]).sum(axis=0)
     cells = fill(-0.5 * ripple, edge_mm) * fill(_MASTOID.distance(points), 2 * edge_mm)
     bone = tissues.bone_hu(_paint(np.full_like(hu, 850), cells, contents_hu))
-    hu = _paint(
-        hu, fill(depth + 2, edge_mm), np.maximum(hu, bone) + np.minimum(bone - anatomy.SOFT_HU, 0)
-    )
+    hu = _paint(hu, fill(depth + 2, edge_mm), np.maximum(hu, bone) + np.minimum(bone - SOFT_HU, 0))
     hu = _paint(hu, tissues.middle_ear, contents_hu)
     hu = _paint(hu, tissues.ear_canal, AIR_HU)
     if condition == "eroded":  # a mass takes the ossicles and the attic's wall, but not the capsule
         mass = fill(_CHOLESTEATOMA.distance(points), edge_mm) * (1 - tissues.capsule)
-        return _paint(hu, mass, anatomy.SOFT_HU)
+        return _paint(hu, mass, SOFT_HU)
     return _paint(hu, fill(_OSSICLES.distance(points), edge_mm), anatomy.COMPACT_HU)
 
 

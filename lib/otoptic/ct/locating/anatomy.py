@@ -12,6 +12,7 @@ from functools import reduce
 import numpy as np
 
 from otoptic.ct.locating.shapes import Ellipsoid, HalfSpace, Points, Ring, Shape, Tube, fill
+from otoptic.ct.scan import SOFT_HU
 
 LANDMARKS_MM = {"hsc": (0.4, 0.0, 0.2), "iac": (-10.4, -3.4, -0.6)}
 
@@ -35,13 +36,18 @@ OTIC_CAPSULE: dict[str, Shape] = {
     "around the canals": Ellipsoid((-2.3, 1.1, 1.7), (4.2, 5.4, 4.6), 3.0),
     "above the auditory canal": Ellipsoid((-6.8, -3.7, 2.5), (7.4, 4.4, 2.8), 17.0),
 }
+HORIZONTAL_CANAL = Ring((0.2, 0.3, 0.3), (-0.01, 0.23, 0.99), 2.9, 0.55)
+SUPERIOR_CANAL = Ring((-2.2, -0.1, 3.5), (0.8, 0.6, -0.02), 3.2, 0.5)
+BASAL_TURN = Ring((-6.6, -5.8, -2.8), (0.6, -0.75, -0.06), 2.7, 0.8)
+UPPER_TURNS = Ellipsoid((-6.2, -7.3, -2.2), (2.2, 1.4, 2.1), 36.0)
+COCHLEA_MM = np.mean([BASAL_TURN.center, UPPER_TURNS.center], axis=0)
 LABYRINTH: dict[str, Shape] = {
     "internal auditory canal": Tube((-18.0, -1.8, -0.7), (-7.1, -3.8, -0.2), (2.7, 2.2)),
-    "basal turn": Ring((-6.6, -5.8, -2.8), (0.6, -0.75, -0.06), 2.7, 0.8),
-    "upper turns": Ellipsoid((-6.2, -7.3, -2.2), (2.2, 1.4, 2.1), 36.0),
+    "basal turn": BASAL_TURN,
+    "upper turns": UPPER_TURNS,
     "vestibule": Tube((-2.3, -2.8, 0.0), (-3.1, 0.0, -1.9), (1.6, 1.5)),
-    "horizontal canal": Ring((0.2, 0.3, 0.3), (-0.01, 0.23, 0.99), 2.9, 0.55),
-    "superior canal": Ring((-2.2, -0.1, 3.5), (0.8, 0.6, -0.02), 3.2, 0.5),
+    "horizontal canal": HORIZONTAL_CANAL,
+    "superior canal": SUPERIOR_CANAL,
     "posterior canal": Ring((-0.5, 4.0, -1.5), (-0.66, 0.74, -0.02), 3.1, 0.5),
     "facial canal": Tube((-6.0, -4.5, 0.5), (-4.0, -8.0, 0.0), (0.6, 0.8)),
 }
@@ -58,7 +64,6 @@ SOFT_SPACES: dict[str, Shape] = {
     "petro-occipital fissure": Tube((-26.2, -7.9, -9.5), (-15.3, 0.1, -13.6), (2.4, 2.9)),
 }
 
-SOFT_HU = 40.0
 CELLULAR_HU = 600.0
 COMPACT_HU = 1250.0
 CAPSULE_HU = 1900.0
@@ -91,12 +96,12 @@ def draw_tissues(points: Points, edge_mm: float) -> Tissues:
     fluid = {name: shape.distance(points) for name, shape in LABYRINTH.items()}
     walls = [fluid[name] - CANAL_WALL_MM for name, s in LABYRINTH.items() if isinstance(s, Ring)]
     labyrinth = fill(reduce(np.minimum, fluid.values()), edge_mm)
-    capsule = fill(reduce(np.minimum, walls, _union(OTIC_CAPSULE, points)), edge_mm)
-    middle_ear = fill(_union(MIDDLE_EAR, points), edge_mm) * (1 - capsule)
+    capsule = fill(reduce(np.minimum, walls, union(OTIC_CAPSULE, points)), edge_mm)
+    middle_ear = fill(union(MIDDLE_EAR, points), edge_mm) * (1 - capsule)
     ear_canal = fill(EAR_CANAL.distance(points), edge_mm) * (1 - capsule - middle_ear)
     rest = (1 - capsule - middle_ear - ear_canal) * (1 - labyrinth)
-    rest *= 1 - fill(_union(SOFT_SPACES, points), edge_mm)
-    compact = fill(_union(COMPACT_BONE, points), edge_mm)
+    rest *= 1 - fill(union(SOFT_SPACES, points), edge_mm)
+    compact = fill(union(COMPACT_BONE, points), edge_mm)
     pyramid = fill(
         reduce(np.maximum, (face.distance(points) for face in PYRAMID.values())), edge_mm
     )
@@ -110,5 +115,5 @@ def draw_tissues(points: Points, edge_mm: float) -> Tissues:
     )
 
 
-def _union(shapes: Mapping[str, Shape], points: Points) -> np.ndarray:
+def union(shapes: Mapping[str, Shape], points: Points) -> np.ndarray:
     return reduce(np.minimum, (shape.distance(points) for shape in shapes.values()))

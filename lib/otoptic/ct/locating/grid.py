@@ -43,6 +43,11 @@ class Grid:
         above = mix(along_x(plane), along_x(plane + columns), y)
         return np.where((floor == corner).all(axis=0), mix(below, above, z), np.float32(np.nan))
 
+    def lengthened(self, planes: int) -> "Grid":
+        """The grid with its first and last planes repeated."""
+        values = np.pad(self.values, [(planes, planes), (0, 0), (0, 0)], mode="edge")
+        return Grid(values, self.axes, self.to_mm(np.array([-planes, 0, 0])), self.spacing_mm)
+
     def halved(self) -> "Grid":
         """The grid at twice the spacing, smoothed so that it does not alias."""
         values = self.values

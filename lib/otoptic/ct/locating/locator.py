@@ -1,124 +1,131 @@
 """The built-in locator: a drawn temporal bone, matched to the scan from coarse to fine."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from otoptic.ct.ears import Ear, one_head
 from otoptic.ct.locating import search
-from otoptic.ct.locating.anatomy import LANDMARKS_MM
 from otoptic.ct.locating.grid import Grid, bone_grid
-from otoptic.ct.locating.pose import Match, Pose, fit
-from otoptic.ct.locating.template import CENTER_MM, LABYRINTH, PYRAMID, Level, Template, template
+from otoptic.ct.locating.pose import Pose
+from otoptic.ct.locating.refining import SURE, Fit, refine
+from otoptic.ct.locating.template import PYRAMID
 from otoptic.ct.scan import Scan
 from otoptic.errors import InputError
 from otoptic.regions import SIDES
 
 MIN_CONFIDENCE = 0.5
+RARE_POSE_CONFIDENCE = 0.9  # a tooth on its side can pass for a poor ear
+MAX_LEAN_DEG = 55  # a head may nod any amount, but its ears stay roughly across the table
+# A labyrinth turned over resembles the other side's, and scores up to 0.78 as that.
+BEYOND_DOUBT = 0.84  # a score that is not checked against such rivals
+SIDE_MARGIN = 0.04  # by which the score must beat its best rival's; true ears do by 0.10 or more
+WHOLE_CAPSULE = 0.9  # with less of the capsule in the scan, the scan ends at the ear
 
-_CANDIDATES = 8  # for each side
-_SURE = 0.98  # a confidence at which the search stops
-_THICK_MM = 4.0
-_BEYOND_DOUBT = 0.84  # a score that no other bone, and no ear seen upside down, has come near
-_CUBE = np.array(list(product((-1, 1), repeat=3)))
-
-
-@dataclass(frozen=True)
-class _Found:
-    pose: Pose
-    score: float
-
-    @property
-    def confidence(self) -> float:
-        """Platt scaling of the score, between ears and the best other bone (see docs/ct.md)."""
-        return 1 / (1 + math.exp(-39 * (self.score - 0.725)))
+CANDIDATES = 8  # for each side
+RIVALS = 3
 
 
-def find_ears(scan: Scan) -> dict[str, Ear]:
-    """The ears that a scan shows, by side: both, one or none.
+def find_ears(scan: Scan, specimen: bool = False) -> dict[str, Ear]:
+    """Find the ears that a scan shows: both, one or none.
 
-    The side is the handedness of the bone that was matched, never its place in the picture.
+    The side is the handedness of the bone that was matched, never its place in the picture. A
+    bone whose side cannot be trusted raises an `InputError`.
+
+    Args:
+        scan: As `read_scan` returns it.
+        specimen: Search every orientation, not just those of a head in a scanner.
+
+    Example:
+        ears = find_ears(read_scan("scan/"))
+        print(ears["left"].landmarks_mm["hsc"], ears["left"].confidence)
     """
     grid = bone_grid(scan, PYRAMID.spacing_mm)
-    found = _search(scan, grid, search.PITCHES_DEG)
-    if not found:  # a rare pose needs more evidence: a tooth on its side can pass for a poor ear
-        steep = _search(scan, grid, search.STEEP_PITCHES_DEG)
-        found = steep if any(match.confidence > 0.9 for match in steep) else []
-    if found and max(match.score for match in found) < _BEYOND_DOUBT:
-        _refuse_if_turned_over(scan, max(found, key=lambda match: match.score))
-    return one_head([_ear(match) for match in found])
+    coarse = grid.lengthened(2).halved()  # halving would lose the ends, where an ear may lie
+    if specimen:
+        return _in_specimen(scan, grid, coarse)
+    found = _in_head(scan, grid, coarse, search.PITCHES_DEG)
+    if not found:
+        steep = _in_head(scan, grid, coarse, search.STEEP_PITCHES_DEG)
+        found = steep if any(fit.confidence > RARE_POSE_CONFIDENCE for fit in steep) else []
+    ears = one_head([fit.ear() for fit in found])
+    found = [fit for fit in found if fit.pose.side in ears]
+    if not any(fit.score >= BEYOND_DOUBT for fit in found):
+        for fit in found:
+            if _side_is_clear(scan, grid, coarse, fit):
+                continue
+            if fit.capsule.seen > WHOLE_CAPSULE:
+                raise InputError(
+                    "the bone does not lie as a head does by its header, so left and right cannot "
+                    "be trusted; --specimen takes the side from the bone's shape"
+                )
+            del ears[fit.pose.side]  # too little of it shows
+    return ears
 
 
-def _search(scan: Scan, grid: Grid, pitches_deg: tuple[int, ...]) -> list[_Found]:
-    poses = search.candidates(grid.halved(), _CANDIDATES, pitches_deg)
+def lies_as_in_a_head(pose: Pose) -> bool:
+    """Whether the bone's lateral axis points to its own side of the table."""
+    outward = pose.matrix[0, 0] / pose.size * (1 if pose.side == "left" else -1)
+    return bool(outward > math.cos(math.radians(MAX_LEAN_DEG)))
+
+
+def _in_head(scan: Scan, grid: Grid, coarse: Grid, pitches_deg: tuple[int, ...]) -> list[Fit]:
+    poses = search.candidates(coarse, CANDIDATES, pitches_deg)
     best = [_best(scan, grid, [pose for pose in poses if pose.side == side]) for side in SIDES]
-    return [match for match in best if match and match.confidence >= MIN_CONFIDENCE]
+    return [fit for fit in best if fit and fit.confidence >= MIN_CONFIDENCE]
 
 
-def _best(scan: Scan, grid: Grid, poses: Sequence[Pose]) -> _Found | None:
+def _best(scan: Scan, grid: Grid, poses: Sequence[Pose]) -> Fit | None:
     tried = []
     for pose in poses:
-        if match := _refined(scan, grid, pose):
-            tried.append(match)
-            if match.confidence > _SURE:
+        fit = refine(scan, grid, pose)
+        if fit and lies_as_in_a_head(fit.pose):
+            tried.append(fit)
+            if fit.confidence > SURE:
                 break
-    return max(tried, key=lambda match: match.score, default=None)
+    return max(tried, key=lambda fit: fit.score, default=None)
 
 
-def _refined(scan: Scan, grid: Grid, pose: Pose) -> _Found | None:
-    slice_mm = scan.slice_mm(pose.center_mm)
-    pyramid = fit(grid, _template(PYRAMID, pose, slice_mm * scan.normal), pose, steps=12)
-    if pyramid.correlation < 0.68 or not _plausible(pyramid.pose):
-        return None
-    close = bone_grid(scan, LABYRINTH.spacing_mm, pyramid.pose.center_mm + 17 * _CUBE)
-    found = _with_labyrinth(close, pyramid, slice_mm * scan.normal)
-    # Thick slices that were resampled to thin ones are blurrier than their header says.
-    if found and 0.2 < found.confidence < _SURE and slice_mm < _THICK_MM:
-        blurrier = _with_labyrinth(close, pyramid, _THICK_MM * scan.normal)
-        return blurrier if blurrier and blurrier.score > found.score else found
-    return found
+def _side_is_clear(scan: Scan, grid: Grid, coarse: Grid, fit: Fit) -> bool:
+    """Whether the bone fits clearly better than the other side's does, any way up."""
+    poses = search.candidates_any_way_up(coarse, RIVALS, fit.pose.center_mm)
+    rivals = _refined(scan, grid, [pose for pose in poses if pose.side != fit.pose.side])
+    return all(fit.score > one.score + SIDE_MARGIN for one in rivals if _same_bone(one, fit))
 
 
-def _with_labyrinth(grid: Grid, pyramid: Match, smear_mm: np.ndarray) -> _Found | None:
-    labyrinth = fit(grid, _template(LABYRINTH, pyramid.pose, smear_mm), pyramid.pose, steps=15)
-    # Many a wedge of bone has the pyramid's outline. Only an ear has the canals inside.
-    score = (pyramid.correlation + labyrinth.inner_correlation) / 2
-    return _Found(labyrinth.pose, score) if _plausible(labyrinth.pose) else None
+def _in_specimen(scan: Scan, grid: Grid, coarse: Grid) -> dict[str, Ear]:
+    """The best bone; then any other, since several specimens often share a scan."""
+    bones: list[Fit] = []
+    ears: dict[str, Ear] = {}
+    while bone := _next_bone(scan, grid, coarse, bones):
+        if bone.score < BEYOND_DOUBT and not _side_is_clear(scan, grid, coarse, bone):
+            raise InputError("the bone fits a left and a right ear alike; give --center and --side")
+        if (side := bone.pose.side) in ears:
+            places = " and ".join(as_option(ear.center_mm) for ear in (ears[side], bone.ear()))
+            raise InputError(f"holds two {side} ears, at {places}; choose with --center")
+        bones.append(bone)
+        ears[side] = bone.ear()
+    return {side: ears[side] for side in SIDES if side in ears}
 
 
-def _plausible(pose: Pose) -> bool:
-    """A head may nod any amount, but the line between its ears stays roughly across the table."""
-    return 0.62 < pose.size < 1.3 and abs(pose.matrix[0, 0]) / pose.size > math.cos(
-        math.radians(55)
-    )
+def _next_bone(scan: Scan, grid: Grid, coarse: Grid, bones: list[Fit]) -> Fit | None:
+    taken_mm = [bone.pose.center_mm for bone in bones]
+    poses = search.candidates_any_way_up(coarse, CANDIDATES, taken_mm=taken_mm)
+    needed = RARE_POSE_CONFIDENCE if bones else MIN_CONFIDENCE
+    fits = [fit for fit in _refined(scan, grid, poses) if fit.confidence >= needed]
+    others = [fit for fit in fits if not any(_same_bone(fit, bone) for bone in bones)]
+    return max(others, key=lambda fit: fit.score, default=None)
 
 
-def _template(level: Level, pose: Pose, smear_mm: np.ndarray) -> Template:
-    """The template, blurred along the vector that crosses one of the scan's slices."""
-    return template(level, tuple((np.abs(smear_mm @ pose.matrix) / pose.size**2).round()))
+def as_option(point_mm: np.ndarray) -> str:
+    """A point as `--center` takes it."""
+    return ",".join(f"{value:.1f}" for value in point_mm)
 
 
-def _refuse_if_turned_over(scan: Scan, match: _Found) -> None:
-    """A left labyrinth upside down resembles a right one, so a wrong header could swap sides."""
-    near = bone_grid(scan, PYRAMID.spacing_mm, match.pose.center_mm + 27 * _CUBE)
-    coarse = near.halved()
-    for turn in ([-1, -1, 1], [-1, 1, -1], [1, -1, -1]):
-        turned = replace(coarse, axes=coarse.axes * turn, origin_mm=coarse.origin_mm * turn)
-        poses = [
-            Pose(np.diag(turn) @ pose.matrix, pose.center_mm * turn)
-            for pose in search.candidates(turned, 1, search.LEVEL_PITCHES_DEG)
-        ]
-        rival = _best(scan, near, [pose for pose in poses if pose.side != match.pose.side])
-        if rival and rival.score > match.score:
-            raise InputError(
-                "the head lies upside down or back to front for its header, "
-                "so left and right cannot be trusted"
-            )
+def _refined(scan: Scan, grid: Grid, poses: Iterable[Pose]) -> list[Fit]:
+    return [fit for pose in poses if (fit := refine(scan, grid, pose))]
 
 
-def _ear(match: _Found) -> Ear:
-    landmarks = {name: match.pose.place(at - CENTER_MM) for name, at in LANDMARKS_MM.items()}
-    return Ear(match.pose.side, landmarks, match.confidence)
+def _same_bone(first: Fit, second: Fit) -> bool:
+    return bool(np.linalg.norm(first.pose.center_mm - second.pose.center_mm) < search.SAME_BONE_MM)

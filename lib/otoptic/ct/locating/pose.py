@@ -9,7 +9,13 @@ import numpy as np
 from otoptic.ct.locating.grid import Grid
 from otoptic.ct.locating.template import Template
 
+MIN_CONTRAST = 0.1  # of the template's: with less, nothing here is bone
+WELL_SEEN = 0.8  # with less of the template in the scan, a correlation is marked down
+MIN_SEEN = 0.4  # and with less than this, it is no evidence of an ear
+GLIMPSED = 0.15  # but down to this it may suggest where to look
+
 _VALUE, _MOTIONS = 7, 7  # the column of a template's basis that holds its values; those before it
+_LEVER_MM = 10  # at which a turn or a change of size is counted as a movement
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,20 @@ class Pose:
 
 
 @dataclass(frozen=True)
+class Correlation:
+    value: float = 0
+    seen: float = 0  # the share of the template that lies in the scan
+
+    @property
+    def evidence(self) -> float:
+        return self.value * math.sqrt(min(1, self.seen / WELL_SEEN)) if self.seen >= MIN_SEEN else 0
+
+
+@dataclass(frozen=True)
 class Match:
     pose: Pose
-    correlation: float = 0
-    inner_correlation: float = 0  # within the otic capsule: do the canals and the cochlea show?
+    whole: Correlation = Correlation()
+    inner: Correlation = Correlation()
 
 
 def rotation(vector: np.ndarray) -> np.ndarray:
@@ -53,10 +69,10 @@ def fit(grid: Grid, template: Template, pose: Pose, steps: int) -> Match:
         weighted = template.basis.T * (template.weights * seen)
         normal = weighted @ template.basis
         solution = np.linalg.solve(normal + 1e-3 * np.eye(len(normal)), weighted @ values)
-        if solution[_VALUE] < 0.1:  # nothing here has bone's contrast
+        if solution[_VALUE] < MIN_CONTRAST:
             return Match(pose)
         motion = -solution[:_MOTIONS] / solution[_VALUE]
-        moved_mm = np.linalg.norm(motion[:3]) + 10 * np.linalg.norm(motion[3:])
+        moved_mm = np.linalg.norm(motion[:3]) + _LEVER_MM * np.linalg.norm(motion[3:])
         motion /= max(1, moved_mm / (2 * grid.spacing_mm))
         turned = pose.matrix @ rotation(motion[3:6]) * math.exp(motion[6])
         pose = Pose(turned, pose.place(motion[:3]))
@@ -74,12 +90,13 @@ def _look(grid: Grid, template: Template, pose: Pose) -> tuple[np.ndarray, np.nd
     return np.where(seen, values, 0), seen
 
 
-def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> float:
-    """Weighted correlation, marked down when much of the template is outside the scan."""
-    share = weights @ seen / weights.sum()
-    if share < 0.4:
-        return 0
+def _correlation(
+    a: np.ndarray, b: np.ndarray, weights: np.ndarray, seen: np.ndarray
+) -> Correlation:
+    share = float(weights @ seen / weights.sum())
+    if share < GLIMPSED:
+        return Correlation()
     weights = weights * seen / (weights @ seen)
     a, b = a - weights @ a, b - weights @ b
-    correlation = weights @ (a * b) / math.sqrt((weights @ a**2 + 1) * (weights @ b**2 + 1))
-    return float(correlation * min(1, share / 0.8) ** 0.5)
+    spread = math.sqrt((weights @ a**2 + 1) * (weights @ b**2 + 1))
+    return Correlation(float(weights @ (a * b)) / spread, share)

@@ -1,36 +1,48 @@
 """What a DICOM file's header says about each of its frames."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset
 
 from otoptic.ct.reading.dicom_files import most_bytes, read_header
 from otoptic.ct.reading.exports import Member
+from otoptic.ct.scan import check_voxels
 
-_VISIT = ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")
+_PATIENT = ("PatientID", "PatientName", "PatientBirthDate", "StudyDate")
+# Any of these may tell one acquisition, or one reconstruction of it, from another in a series.
+_ACQUISITION = (
+    *("AcquisitionNumber", "FrameAcquisitionNumber", "TemporalPositionIdentifier"),
+    *("TemporalPositionIndex", "StackID", "ConvolutionKernel", "SliceThickness"),
+)
+_PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+_RESCALE = ("RescaleSlope", "RescaleIntercept")
+_FRAME_STEPS = ("GridFrameOffsetVector", "SpacingBetweenSlices")
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
     "PixelMeasuresSequence",
     "PixelValueTransformationSequence",
     "CTReconstructionSequence",
+    "FrameContentSequence",
 )
 _TAGS = [
     pydicom.tag.Tag(keyword)
     for keyword in (
-        *_VISIT,
-        *"""StudyInstanceUID SeriesInstanceUID SeriesNumber AcquisitionNumber InstanceNumber
-        Modality ImageType ConvolutionKernel ImagePositionPatient ImageOrientationPatient
-        PixelSpacing SliceThickness RescaleSlope RescaleIntercept PixelPaddingValue
-        PixelPaddingRangeLimit Rows Columns NumberOfFrames SamplesPerPixel BitsAllocated
-        BitsStored PixelRepresentation SharedFunctionalGroupsSequence
-        PerFrameFunctionalGroupsSequence""".split(),  # noqa: SIM905
+        *(*_PATIENT, *_ACQUISITION, *_PLACE, *_RESCALE, *_FRAME_STEPS),
+        *("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SeriesNumber"),
+        *("InstanceNumber", "Modality", "ImageType", "PixelPaddingValue", "PixelPaddingRangeLimit"),
+        *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "BitsAllocated", "BitsStored"),
+        *("PixelRepresentation", "SharedFunctionalGroupsSequence"),
+        "PerFrameFunctionalGroupsSequence",
     )
 ]
+_PROJECTIONS = {"MIP", "MINIP", "MAX_IP", "MIN_IP", "MAXIMUM", "MINIMUM", "VRT"}
+_MAX_FRAMES = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,24 +63,29 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Stack:
-    """What the frames of one volume have in common."""
+    """What the frames of one volume have exactly in common."""
 
-    visit: tuple[str, ...] = field(repr=False)  # only ever compared, never shown
+    patient: tuple[str, ...] = field(repr=False)  # only ever compared, never shown
+    study: str = field(repr=False)
     series_uid: str = field(repr=False)
     number: int
     modality: str
-    kind: str  # original, derived, localizer or colour
+    kind: str  # original, derived, localizer, projection or colour
     shape: tuple[int, int]
-    directions: tuple[float, ...] | None  # rounded, as scanners vary in the last digits
-    pixel_mm: tuple[float, ...] | None
+
+    @property
+    def visit(self) -> tuple[str, ...]:
+        return (*self.patient, self.study)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frame:
     stack: Stack
     encoding: Encoding
-    index: int
-    order: tuple[int, int]  # acquisition and instance: which of two copies is kept
+    index: int  # within its file
+    image_uid: str = field(repr=False)
+    instance: int  # the count that runs through an acquisition
+    acquisition: tuple[str, ...]
     origin_mm: tuple[float, ...] | None
     directions: tuple[float, ...] | None
     pixel_mm: tuple[float, ...] | None
@@ -76,6 +93,7 @@ class Frame:
     kernel: str
     slope: float
     intercept: float
+    fault: str | None  # why its numbers cannot be used
 
 
 def read_frames(member: Member) -> list[Frame]:
@@ -83,31 +101,62 @@ def read_frames(member: Member) -> list[Frame]:
     if not (found := read_header(member, _TAGS)):
         return []
     header, offset = found
-    encoding = _encoding(header, member, offset)
-    if "PerFrameFunctionalGroupsSequence" not in header:
-        return [_frame(header, header, encoding, 0)]
+    encoding, stack = _encoding(header, member, offset), _stack(header, member)
     shared = header.get("SharedFunctionalGroupsSequence") or []
-    return [
-        _frame(header, _flattened(header, *shared, groups), encoding, index)
-        for index, groups in enumerate(header.PerFrameFunctionalGroupsSequence[: encoding.frames])
-    ]
+    per_frame = (header.get("PerFrameFunctionalGroupsSequence") or [])[: encoding.frames]
+    if per_frame:
+        return [
+            _frame(_flattened(header, *shared, groups), stack, encoding, index)
+            for index, groups in enumerate(per_frame)
+        ]
+    tags = _flattened(header, *shared) if shared else header
+    first = _frame(tags, stack, encoding, 0)
+    return [first] if encoding.frames == 1 else _stepped(first, tags)
 
 
 def _flattened(header: Dataset, *groups: Dataset) -> Dataset:
     """An enhanced file's tags for one frame, laid out as a single-frame file has them."""
     flat = Dataset()
-    for item in (header, *(i for group in groups for n in _GROUPS for i in group.get(n) or [])):
-        flat.update(item)
+    flat.update(header)
+    for group in groups:
+        for name in _GROUPS:
+            for item in group.get(name) or []:
+                flat.update(item)
     return flat
+
+
+def _stepped(first: Frame, tags: Dataset) -> list[Frame]:
+    """The frames of a plain multi-frame file, which places the first and gives the steps."""
+    count = first.encoding.frames
+    if count > _MAX_FRAMES:
+        raise ValueError("no scan has so many frames")
+    check_voxels((count, *first.stack.shape))
+    if not (first.origin_mm and first.directions and first.pixel_mm) or first.fault:
+        return [first]
+    (step_mm,) = _numbers(tags, "SpacingBetweenSlices", 1) or (0,)
+    # Slices may overlap, so a thickness is no step, unless it makes the voxels cubes.
+    if not step_mm and math.isclose(first.thickness_mm, first.pixel_mm[0], rel_tol=0.01):
+        step_mm = first.thickness_mm
+    offsets_mm = _numbers(tags, "GridFrameOffsetVector", count) or step_mm * np.arange(count)
+    if not np.any(offsets_mm):
+        cause = "the geometry is unknown: a multi-frame file has no valid SpacingBetweenSlices"
+        return [replace(first, fault=_comma_fault(tags, _FRAME_STEPS) or cause)]
+    normal = np.cross(first.directions[:3], first.directions[3:])
+    origins_mm = first.origin_mm + np.outer(np.subtract(offsets_mm, offsets_mm[0]), normal)
+    return [
+        replace(first, index=index, instance=index, origin_mm=tuple(origin_mm))
+        for index, origin_mm in enumerate(origins_mm.tolist())
+    ]
 
 
 def _encoding(header: Dataset, member: Member, offset: int) -> Encoding:
     implicit_vr = bool(header.original_encoding[0])
     plain = uid.ImplicitVRLittleEndian if implicit_vr else uid.ExplicitVRLittleEndian
-    bits, signed = int(header.BitsAllocated), bool(header.PixelRepresentation)
+    bits, signed = int(header.BitsAllocated), bool(header.get("PixelRepresentation"))
     limits = [header.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    # Writers often give a negative padding value the unsigned type.
-    padding = [v - 2**16 * (signed and v >= 2**15) for v in limits if isinstance(v, int)]
+    padding = [value for value in limits if isinstance(value, int)]
+    if signed:  # writers often give a negative padding value the unsigned type
+        padding = [value - 2**16 if value >= 2**15 else value for value in padding]
     return Encoding(
         member=member,
         offset=offset,
@@ -122,50 +171,74 @@ def _encoding(header: Dataset, member: Member, offset: int) -> Encoding:
     )
 
 
-def _frame(header: Dataset, tags: Dataset, encoding: Encoding, index: int) -> Frame:
-    directions = _numbers(tags, "ImageOrientationPatient", 6)
-    pixel_mm = _numbers(tags, "PixelSpacing", 2)
-    visit = [str(header.get(name) or "") for name in _VISIT]
-    # Anonymisers give everyone the same name and date. Then the study, or the folder, must tell.
-    visit.append(str(header.get("StudyInstanceUID") or encoding.member.path.parent))
-    stack = Stack(
-        visit=tuple(visit),
-        series_uid=str(header.get("SeriesInstanceUID")),
+def _stack(header: Dataset, member: Member) -> Stack:
+    is_mri = "MR Image" in (header.file_meta.get("MediaStorageSOPClassUID") or uid.UID("")).name
+    return Stack(
+        patient=tuple(_text(header, name) for name in _PATIENT),
+        # Anonymisers give everyone one name and date. Then the study, or the folder, must tell.
+        study=_text(header, "StudyInstanceUID") or str(member.path.parent),
+        series_uid=_text(header, "SeriesInstanceUID"),
         number=int(header.get("SeriesNumber") or 0),
-        modality=str(header.get("Modality") or "CT"),
+        modality="MR" if is_mri else _text(header, "Modality") or "CT",
         kind=_kind(header),
         shape=(int(header.Rows), int(header.Columns)),
-        directions=directions and tuple(round(value, 3) for value in directions),
-        pixel_mm=pixel_mm and tuple(round(value, 4) for value in pixel_mm),
     )
+
+
+def _frame(tags: Dataset, stack: Stack, encoding: Encoding, index: int) -> Frame:
+    fault = _comma_fault(tags, (*_PLACE, *_RESCALE))
+    slope, intercept = (0 if fault else float(_text(tags, name) or 0) for name in _RESCALE)
+    (instance,) = _numbers(tags, "InstanceNumber", 1) or (0,)
+    (thickness_mm,) = _numbers(tags, "SliceThickness", 1) or (0,)
     return Frame(
         stack=stack,
         encoding=encoding,
         index=index,
-        order=(int(header.get("AcquisitionNumber") or 0), int(header.get("InstanceNumber") or 0)),
+        image_uid=_text(tags, "SOPInstanceUID"),
+        instance=index if encoding.frames > 1 else int(instance),
+        acquisition=tuple(_text(tags, name) for name in _ACQUISITION),
         origin_mm=_numbers(tags, "ImagePositionPatient", 3),
-        directions=directions,
-        pixel_mm=pixel_mm,
-        thickness_mm=(_numbers(tags, "SliceThickness", 1) or (0,))[0],
-        kernel=" ".join(_values(tags.get("ConvolutionKernel"))),
-        slope=float(tags.get("RescaleSlope") or 1),
-        intercept=float(tags.get("RescaleIntercept") or 0),
+        directions=_numbers(tags, "ImageOrientationPatient", 6),
+        pixel_mm=_numbers(tags, "PixelSpacing", 2),
+        thickness_mm=thickness_mm,
+        kernel=_text(tags, "ConvolutionKernel").replace("\\", " "),
+        slope=slope or 1,
+        intercept=intercept,
+        fault=fault,
     )
 
 
 def _kind(header: Dataset) -> str:
-    words = _values(header.get("ImageType"))
+    words = set(_text(header, "ImageType").split("\\"))
     if header.get("SamplesPerPixel", 1) != 1:
         return "colour"
-    return "localizer" if "LOCALIZER" in words else "derived" if "DERIVED" in words else "original"
+    if "LOCALIZER" in words:
+        return "localizer"
+    if words & _PROJECTIONS:
+        return "projection"
+    return "derived" if "DERIVED" in words else "original"
 
 
-def _values(value: Any) -> list[Any]:
+def _comma_fault(tags: Dataset, names: tuple[str, ...]) -> str | None:
+    if wrong := [name for name in names if "," in _text(tags, name)]:
+        return f"{' and '.join(wrong)}: a decimal comma, where DICOM has a point; export it again"
+    return None
+
+
+def _text(tags: Dataset, name: str) -> str:
+    """A tag as the file spells it. pydicom would refuse a number that is spelled wrongly."""
+    element = tags.get_item(name)
+    value: Any = None if element is None else element.value
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip(" \0")
     if isinstance(value, pydicom.multival.MultiValue):
-        return list(value)
-    return [] if value in (None, "") else [value]
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def _numbers(tags: Dataset, name: str, count: int) -> tuple[float, ...] | None:
-    numbers = tuple(map(float, _values(tags.get(name))))
+    try:
+        numbers = tuple(map(float, _text(tags, name).split("\\")))
+    except ValueError:
+        return None
     return numbers if len(numbers) == count and all(map(math.isfinite, numbers)) else None

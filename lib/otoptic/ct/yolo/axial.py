@@ -12,7 +12,7 @@ def axial(scan: Scan) -> Scan:
     if np.abs(scan.normal).argmax() == 2:
         return scan
     corners = scan.corners_mm()
-    pixel_mm = np.linalg.norm([scan.row_step_mm, scan.column_step_mm], axis=1).min()
+    pixel_mm = scan.pixel_mm.min()
     spacing_mm = [pixel_mm, pixel_mm, max(pixel_mm, 0.7)]
     affine = np.diag([*spacing_mm, 1])
     affine[:3, 3] = corners.min(axis=0)

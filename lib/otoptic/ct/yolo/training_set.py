@@ -72,7 +72,7 @@ def _label(scan: Scan, index: int, ear: Ear, name: str) -> str:
     y, x = (scan.to_pixels @ (ear.landmarks_mm[name] - scan.origins_mm[index]) + 0.5) / shape
     if not (0 < x < 1 and 0 < y < 1):
         raise InputError(f"the {ear.side} {name} lies outside the scan")
-    field_mm = shape * np.linalg.norm([scan.row_step_mm, scan.column_step_mm], axis=1)
+    field_mm = shape * scan.pixel_mm
     width, height = np.minimum(BOXES_MM[name] / field_mm[::-1], 1)
     return f"{LANDMARKS.index(name)} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
 
