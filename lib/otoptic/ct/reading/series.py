@@ -175,7 +175,9 @@ def _scattered(series: Sequence[Series], least: int = 2) -> str | None:
     for one in series:
         if _slices(one) == 1 and one.stack.kind in ("original", "derived") and one.places:
             alike[one.stack.shape].append(one.stack)
-    stacks: list[Stack] = max([[], *alike.values()], key=len)
+    if not alike:
+        return None
+    stacks = max(alike.values(), key=len)
     if len(stacks) <= least:
         return None
     values = {
