@@ -196,7 +196,8 @@ def test_with_no_ear_to_judge_by_the_finest_series_is_chosen_and_named(slices, t
     thin = replace(SCAN, hu=HU // 2 - 500, origins_mm=ORIGINS * [1, 1, 0.8], thickness_mm=0.8)
     scout = changed(slices[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     thick = replace(SCAN, origins_mm=ORIGINS * [1, 1, 3], thickness_mm=3)
-    mip = changed(list(slice_datasets(thin, series=3)), ImageType=["DERIVED", "SECONDARY", "MIP"])
+    mip = changed(slice_datasets(thin, series=3), ImageType=["DERIVED", "MIP"], SliceThickness=2)
+    mip = changed(mip, PixelSpacing=[0.1, 0.1])  # the finest voxels, but a slab's brightest
     save([*slices, *slice_datasets(thick, series=1), *slice_datasets(thin, series=5)], tmp_path)
     save([*scout, *mip], tmp_path, "other")
     with caplog.at_level(logging.INFO, "otoptic"):

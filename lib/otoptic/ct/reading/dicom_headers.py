@@ -42,6 +42,7 @@ _TAGS = [
     )
 ]
 _PROJECTIONS = {"MIP", "MINIP", "MAX_IP", "MIN_IP", "MAXIMUM", "MINIMUM", "VRT"}
+_THIN_MM = 1.5  # a projection through no more than this is as good as a slice
 _MAX_FRAMES = 50_000
 
 
@@ -214,7 +215,8 @@ def _kind(header: Dataset) -> str:
         return "colour"
     if "LOCALIZER" in words:
         return "localizer"
-    if words & _PROJECTIONS:
+    (thickness_mm,) = _numbers(header, "SliceThickness", 1) or (0,)
+    if words & _PROJECTIONS and thickness_mm > _THIN_MM:
         return "projection"
     return "derived" if "DERIVED" in words else "original"
 

@@ -47,7 +47,7 @@ def open_offers(
                 series=one.name,
                 visit=one.visit if several_visits else None,
                 voxel_mm=one.voxel_mm,
-                derived=one.stack.kind == "derived",
+                derived=one.stack.kind != "original",
                 summary=f"{one}, one of {len(found)}" if len(found) > 1 else None,
                 warning=passed_over(found, one) if series is None else None,
             )

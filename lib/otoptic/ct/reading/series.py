@@ -79,7 +79,7 @@ class Series:
         """Why no region can be cut from it."""
         if self.stack.modality in NOT_CT:
             return f"the modality is {self.stack.modality}, not CT"
-        if self.stack.kind not in ("original", "derived"):
+        if self.stack.kind in ("localizer", "colour"):
             return f"it is a {self.stack.kind} picture, not a stack of slices"
         if self.fault:
             return self.fault
@@ -152,7 +152,7 @@ def rank_series(series: Sequence[Series], name: str | None = None) -> list[Serie
             "name each one's folder, or choose with --list and --series"
         )
     return sorted(
-        usable,
+        [one for one in usable if one.stack.kind != "projection"] or usable,
         key=lambda s: (s.voxel_mm, s.stack.kind != "original", s.plane != "axial", s.step_mm),
     )
 
@@ -171,7 +171,7 @@ def _slices(series: Series) -> int:
 
 def _scattered(series: Sequence[Series], least: int = 2) -> str | None:
     """The cause, if more than `least` slices that look like one stack are each a series."""
-    alike = defaultdict(list)
+    alike: dict[tuple[int, int], list[Stack]] = defaultdict(list)
     for one in series:
         if _slices(one) == 1 and one.stack.kind in ("original", "derived") and one.places:
             alike[one.stack.shape].append(one.stack)
@@ -180,7 +180,7 @@ def _scattered(series: Sequence[Series], least: int = 2) -> str | None:
     stacks = max(alike.values(), key=len)
     if len(stacks) <= least:
         return None
-    values = {
+    values: dict[str, set] = {
         "SeriesInstanceUID": {stack.series_uid for stack in stacks},
         "StudyInstanceUID": {stack.study for stack in stacks},
         "SeriesNumber": {stack.number for stack in stacks},
