@@ -17,7 +17,7 @@ demo-papers: demo-otoxnet demo-otitis-ct demo-keratitis demo-multilabel
 $(DEMO)/clip.mp4: $(INSTALLED)
 	python -m otoptic.phantoms $(DEMO)
 
-demo-clip: $(DEMO)/clip.mp4 ## Only the composites of one synthetic clip, in demo/clip
+demo-clip: $(DEMO)/clip.mp4 ## Only the composites of one synthetic examination, in demo/clip
 	oto-score $< --plot demo/clip/scores.png | oto-stitch -o demo/clip > /dev/null
 
 demo-otoxnet: $(DEMO)/clip.mp4

@@ -5,8 +5,15 @@ METHOD ?= focus
 INPUTS ?= one-composite keyframe all-frames
 ABLATIONS ?= no-augmentation no-balancing
 
-scores.jsonl: data.files $(call settings,METHOD)
-	cd data && oto-score . --method $(METHOD) $(SAVE)
+# With a column `start` or `end`, the labels name the clips, and each record carries its own row.
+IS_TRIMMED := $(shell python -c 'from otoptic.tables import read_table; \
+    print(read_table("labels.csv").find("start", "end") or "")')
+CLIPS = $(if $(IS_TRIMMED),"$$HERE/labels.csv",.)
+CLIP_FILES = data.files $(if $(IS_TRIMMED),labels.csv) $(call settings,IS_TRIMMED)
+JOIN = $(if $(IS_TRIMMED),,--labels labels.csv)
+
+scores.jsonl: $(CLIP_FILES) $(call settings,METHOD)
+	cd data && oto-score $(CLIPS) --method $(METHOD) $(SAVE)
 
 two-composites.jsonl: scores.jsonl
 	oto-stitch --bins 0.8,0.5 -o composites < $< $(SAVE)
@@ -14,10 +21,11 @@ two-composites.jsonl: scores.jsonl
 one-composite.jsonl: two-composites.jsonl
 	grep -F '"bin":[0.8,' $< $(SAVE)
 
-all-frames.jsonl: data.files
-	cd data && oto-stitch . -o "$$HERE/composites" $(SAVE)
+all-frames.jsonl: $(CLIP_FILES)
+	cd data && oto-stitch $(CLIPS) -o "$$HERE/composites" $(SAVE)
 
 ifdef KEYFRAMES
+keyframe/predictions.csv: private JOIN = --labels labels.csv
 keyframe.jsonl: keyframes.files $(call settings,KEYFRAMES)
 	cd keyframes && oto-frames * -o "$$HERE/frames" $(SAVE)
 else
@@ -25,7 +33,7 @@ keyframe.jsonl: scores.jsonl $(call settings,KEYFRAMES)
 	oto-frames --best 1 -o frames < $< $(SAVE)
 endif
 
-OTOXNET = $(TRAIN_CNN) otoxnet $< --labels labels.csv --label "$$LABEL" --where "$$LABEL!="
+OTOXNET = $(TRAIN_CNN) otoxnet $< $(JOIN) --label "$$LABEL" --where "$$LABEL!="
 
 two-composites/predictions.csv: two-composites.jsonl labels.csv $(TRAIN_SETTINGS)
 	$(OTOXNET) > /dev/null
