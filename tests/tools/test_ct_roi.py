@@ -87,6 +87,8 @@ def test_a_scan_that_ends_at_the_canal_shows_where_to_cut(head, tmp_path):
     assert not list(tmp_path.glob("*.npy"))
     center = [float(n) for n in error.split("--center ")[1].split()[0].split(",")]
     assert np.linalg.norm(center - head.landmarks_mm["left"]["hsc"]) < 1
+    (record,) = run("ct-roi", *options, "--center", ",".join(map(str, center)), "--align").records
+    assert record["padded"] > 0.5
 
 
 def test_a_missing_ear_empties_stdout_but_the_other_is_still_saved(right_only, tmp_path):

@@ -73,9 +73,11 @@ class Box:
         counts = np.maximum(np.rint(np.multiply(DEFAULT_SIZE, DEFAULT_SPACING_MM) / spacing), 1)
         counts *= min(1, np.cbrt(MAX_EAR_VOXELS / counts.prod()))
         size = self.size or tuple(counts.astype(int).clip(1).tolist())
-        if not self.align:
+        if not self.align:  # to_voxel leads from the centre to the nearest of the box's own voxels
             to_voxel = ((np.array(size) + 1) % 2 * spacing / 2)[_LPS_TO_BOX]
-            center_mm = scan.nearest_voxel_mm(center_mm + to_voxel) - to_voxel
+            shift_mm = scan.nearest_voxel_mm(center_mm + to_voxel) - to_voxel - center_mm
+            in_voxels = shift_mm / spacing[_LPS_TO_BOX]
+            center_mm = center_mm + shift_mm - np.rint(in_voxels) * spacing[_LPS_TO_BOX]
         return replace(self, size=size, spacing_mm=tuple(spacing.tolist()), native=False), center_mm
 
     def affine(
@@ -95,10 +97,6 @@ class Box:
 
 def corners_mm(affine: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return np.array(list(product(*((0, n - 1) for n in size), (1,)))) @ affine[:3].T
-
-
-def covers(scan: Scan, point_mm: np.ndarray) -> bool:
-    return not resample(scan, Box((1, 1, 1)).affine(point_mm), (1, 1, 1))[1]
 
 
 def resample(scan: Scan, affine: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, float]:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from otoptic.ct.choosing import Choice, Choices, choose
-from otoptic.ct.crop import covers
 from otoptic.ct.ears import Ear
 from otoptic.ct.locating.given_points import with_poses
 from otoptic.ct.locating.guessing import Guess, best_guesses
@@ -14,6 +15,8 @@ from otoptic.ct.scan import GreyValues
 from otoptic.ct.settings import Locate, Settings
 from otoptic.errors import InputError, OnError
 from otoptic.records import Record
+
+OUTSIDE_MM = 6  # a given point may be this far off a scan that ends at the canal
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ def _checked(ears: dict[str, Located], specimen: bool) -> dict[str, Located]:
     for choice in {one.choice.offer: one.choice for one in ears.values()}.values():
         given = {side: one.ear for side, one in ears.items() if one.choice is choice}
         for ear in given.values():
-            if not covers(choice.scan, ear.center_mm):
+            nearest_mm = choice.scan.nearest_voxel_mm(ear.center_mm)
+            if np.linalg.norm(nearest_mm - ear.center_mm) > OUTSIDE_MM:
                 corners = choice.scan.corners_mm()
                 low, high = as_option(corners.min(axis=0)), as_option(corners.max(axis=0))
                 raise InputError(

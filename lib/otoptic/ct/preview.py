@@ -17,7 +17,7 @@ WIDTH_PX = 1200
 PLANE_PX = 400
 FIELD_MM = 80
 OBLIQUE_FIELD_MM = 36  # from top to bottom
-CANDIDATE_FIELD_MM = 160  # wider, since the ear may be elsewhere
+CANDIDATE_FIELD_MM = 130  # wider, since the ear may be elsewhere
 TICK_MM = 20
 
 _LANDMARK_COLOURS = {"hsc": (230, 159, 0), "iac": (86, 180, 233)}
@@ -41,7 +41,8 @@ class _Plane:
 def draw_preview(scan: Scan, ear: Ear, voxels: np.ndarray, record: Record) -> np.ndarray:
     """An RGB picture. The landmarks are projected onto each plane, and the region outlined."""
     pose = ear.pose if record["aligned"] else None
-    planes = _three_planes(scan, ear, FIELD_MM, None if pose is None else frames.ear_axes(pose))
+    axes = None if pose is None else frames.ear_axes(pose)
+    planes = _three_planes(scan, ear, ear.center_mm, FIELD_MM, axes)
     affine = np.array(record["affine"])
     ends_mm = affine @ [-0.5, -0.5, -0.5, 1], affine @ [*np.subtract(voxels.shape, 0.5), 1]
     for plane in planes:
@@ -59,7 +60,9 @@ def draw_candidate(scan: Scan, ear: Ear, case: str, options: str) -> np.ndarray:
         f"If hsc is on the horizontal canal: {options}. If not, read x, y and z off the scales."
     )
     title = _title(f"{case[-60:]}  |  NOT FOUND: this is only the likeliest place", advice)
-    return np.vstack([title, _side_by_side(_three_planes(scan, ear, CANDIDATE_FIELD_MM))])
+    center_mm = scan.nearest_voxel_mm(ear.center_mm)  # the canal itself may be off the scan
+    planes = _three_planes(scan, ear, center_mm, CANDIDATE_FIELD_MM)
+    return np.vstack([title, _side_by_side(planes)])
 
 
 def _caption(record: Record) -> tuple[str, str]:
@@ -82,12 +85,12 @@ def _caption(record: Record) -> tuple[str, str]:
 
 
 def _three_planes(
-    scan: Scan, ear: Ear, field_mm: float, axes: np.ndarray | None = None
+    scan: Scan, ear: Ear, center_mm: np.ndarray, field_mm: float, axes: np.ndarray | None = None
 ) -> list[_Plane]:
-    """Through the horizontal canal, along the ear's own axes or else the header's."""
+    """Through a point, along the ear's own axes or else the header's."""
     left, posterior, superior = np.eye(3) if axes is None else axes
     planes = [
-        _plane(scan, ear.center_mm, (down, across), field_mm, PLANE_PX, name, edges)
+        _plane(scan, center_mm, (down, across), field_mm, PLANE_PX, name, edges)
         for name, edges, down, across in (
             ("axial", "APRL", posterior, left),
             ("coronal", "SIRL", -superior, left),

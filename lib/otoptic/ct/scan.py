@@ -101,9 +101,10 @@ class Scan:
         return max(self.thickness_mm, self.step_mm(point_mm))
 
     def nearest_voxel_mm(self, point_mm: np.ndarray) -> np.ndarray:
-        """The centre of the voxel that holds a point."""
+        """The centre of the voxel that holds a point, or of the nearest if it is off the scan."""
         origin = self.origins_mm[np.abs(self.heights_mm - point_mm @ self.normal).argmin()]
-        row, column = np.rint(self.to_pixels @ (point_mm - origin))
+        last = np.subtract(self.hu.shape[1:], 1)
+        row, column = np.rint(self.to_pixels @ (point_mm - origin)).clip(0, last)
         return origin + row * self.row_step_mm + column * self.column_step_mm
 
     def gap_mm(self, points_mm: np.ndarray) -> float:
