@@ -17,12 +17,16 @@ def to_grey(values: np.ndarray, window: tuple[float, float] = WINDOW_HU) -> np.n
     return np.rint(share.clip(0, 1) * 255).astype(np.uint8)
 
 
-def montage(volume: np.ndarray, tile_px: int = 150, numbered: bool = False) -> np.ndarray:
+def montage(
+    volume: np.ndarray, tile_px: int = 150, numbered: bool = False, every: int = 1
+) -> np.ndarray:
     """Tile a volume with a region's axes, the most inferior slice first, eight to a row.
 
     A fourth axis of colours is kept. Slices narrower than `tile_px` are enlarged to it. With
-    `numbered`, for uint8 pictures, each tile shows its index along the third axis.
+    `numbered`, for uint8 pictures, each tile shows its index along the third axis. `every`
+    leaves slices out: 2 shows every other one.
     """
+    volume = volume[:, :, ::every]
     height, width, count = volume.shape[:3]
     zoom = max(1, tile_px / max(height, width))
     height, width = round(height * zoom), round(width * zoom)
@@ -32,7 +36,9 @@ def montage(volume: np.ndarray, tile_px: int = 150, numbered: bool = False) -> n
     for index in range(count):
         tile = cv2.resize(np.ascontiguousarray(volume[:, :, index]), (width, height))
         if numbered:
-            cv2.putText(tile, str(index), (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (255, 255, 255))
+            cv2.putText(
+                tile, str(index * every), (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (255, 255, 255)
+            )
         top, left = index // columns * height, index % columns * width
         sheet[top : top + height, left : left + width] = tile
     return sheet

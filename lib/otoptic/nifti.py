@@ -72,7 +72,7 @@ def nifti_slabs(image: Any, path: Source, scaled: bool = True) -> Iterator[np.nd
 
 
 def nifti_bytes(
-    name: Source, volume: np.ndarray, affine: np.ndarray, mirrored: bool = False
+    name: Source, volume: np.ndarray, affine: np.ndarray, mirrored: bool = False, note: str = ""
 ) -> bytes:
     """A volume as a NIfTI file, compressed if the file's name, or just its suffix, says so."""
     import nibabel
@@ -82,6 +82,7 @@ def nifti_bytes(
     image.set_sform(image.affine, code="scanner")
     image.header.set_xyzt_units("mm")
     image.header["intent_name"] = b"mirrored" if mirrored else b""
+    image.header["descrip"] = note.encode()
     content = image.to_bytes()
     return gzip.compress(content, 1, mtime=0) if str(name).lower().endswith(".gz") else content
 

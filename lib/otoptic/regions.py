@@ -32,6 +32,8 @@ CenterOn = Literal["hsc", "both"]  # the horizontal canal, or midway to the audi
 
 # NumPy parses a header with `ast`, which in Python 3.11 can fail if two threads use it at once.
 _ONE_HEADER_AT_A_TIME = threading.Lock()
+# What a NIfTI region says of itself in its description, in case it travels without its record.
+_NIFTI_NOTES = {"otoptic:aligned": ("aligned", True), "otoptic:both": ("center_on", "both")}
 _Length = Annotated[float, msgspec.Meta(gt=0)]
 _Row = tuple[float, float, float, float]
 
@@ -201,14 +203,16 @@ def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
     voxels = np.concatenate(list(nifti_slabs(image, path)), axis=2)
     stored = orientations.io_orientation(image.affine)
     mirrored = image.header["intent_name"] == b"mirrored"
-    if reorient:
+    words = image.header["descrip"].item().decode(errors="replace").split()
+    noted: Record = dict(_NIFTI_NOTES[word] for word in words if word in _NIFTI_NOTES)
+    if reorient and not noted.get("aligned"):  # the ear's axes may point any way in the patient
         wanted = orientations.axcodes2ornt("PRS" if mirrored else "PLS")
         turn = orientations.ornt_transform(stored, wanted)
         affine = affine @ orientations.inv_ornt_aff(turn, voxels.shape)
         voxels = orientations.apply_orientation(voxels, turn)
     spacing_mm = np.linalg.norm(affine[:3, :3], axis=0).round(5)
     header = {"spacing": spacing_mm.tolist(), "affine": affine.tolist(), "mirrored": bool(mirrored)}
-    return np.ascontiguousarray(voxels), header
+    return np.ascontiguousarray(voxels), header | noted
 
 
 def array_bytes(voxels: np.ndarray) -> bytes:
@@ -221,7 +225,9 @@ def region_bytes(name: Source, voxels: np.ndarray, record: Record) -> bytes:
     """One ear in the format that a file name, or just its suffix, asks for."""
     if str(name).endswith(".npy"):
         return array_bytes(voxels)
-    return nifti_bytes(name, voxels, np.array(record["affine"]), record["mirrored"])
+    notes = [note for note, (field, value) in _NIFTI_NOTES.items() if record.get(field) == value]
+    affine = np.array(record["affine"])
+    return nifti_bytes(name, voxels, affine, record["mirrored"], " ".join(notes))
 
 
 def write_region(path: Source, voxels: np.ndarray, record: Record) -> Record:

@@ -12,6 +12,7 @@ from ct import alterations as alter
 from otoptic import ct
 from otoptic.ct.aeration import measure_aeration
 from otoptic.ct.locating import anatomy
+from otoptic.ct.scan import GreyValues
 from otoptic.errors import InputError
 from otoptic.phantoms.head import draw_head
 from otoptic.phantoms.head_dicom import write_dicom
@@ -128,6 +129,12 @@ def test_planted_air_is_measured_through_blur_and_noise(airless):
     below_the_middle = ct.Box((150, 150, 32), (0.43, 0.43, 0.7)).affine(ear.center_mm - [0, 0, 9.2])
     half = measure_aeration(scan, ear.pose, below_the_middle, (150, 150, 32))
     assert half.mastoid_ml == pytest.approx(true_ml[1] / 2, rel=0.12)
+
+
+def test_a_cone_beams_shading_does_not_turn_fluid_to_air(airless):
+    scan, _, ear = airless
+    shaded = replace(scan, hu=scan.hu - 220, grey_values=GreyValues(0, 1000))
+    assert max(vars(air_of(shaded, ear)).values()) < 0.03
 
 
 def test_what_lies_off_the_scan_is_not_air(airless):

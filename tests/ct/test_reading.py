@@ -228,6 +228,7 @@ def plain_multi_frame(slices, **tags):
         (1, {"SpacingBetweenSlices": 1, "SliceThickness": 2}),
         (-1, {"SpacingBetweenSlices": -1}),
         (1, {"GridFrameOffsetVector": list(range(14))}),
+        (1, {"SliceLocationVector": list(range(20, 34))}),
     ],
 )
 def test_a_plain_multi_frame_file_that_states_its_steps(slices, tmp_path, order, tags):

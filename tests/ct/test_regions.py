@@ -11,7 +11,7 @@ from otoptic.errors import InputError
 from otoptic.montage import montage, to_grey
 from otoptic.nifti import write_nifti
 from otoptic.parallel import ordered_map
-from otoptic.regions import read_regions, record_path, region_of, write_region
+from otoptic.regions import read_regions, record_path, region_bytes, region_of, write_region
 from support import damaged_copies
 
 VOXELS = np.arange(6 * 5 * 4, dtype=np.int16).reshape(6, 5, 4)
@@ -165,6 +165,17 @@ def test_arrays_read_on_many_threads_while_garbage_is_collected(tmp_path):
         assert set(ordered_map(read, [n % 7 for n in range(600)], workers=4)) == {8}
     finally:
         gc.set_threshold(*usual)
+
+
+def test_an_aligned_nifti_keeps_its_axes_and_says_so_without_its_record(tmp_path):
+    cut = {"affine": np.diag([1, -1, -2, 1]), "mirrored": False}
+    record = cut | {"aligned": True, "center_on": "both"}
+    (path := tmp_path / "ear.nii").write_bytes(region_bytes(path, VOXELS, record))
+    (region,) = read_regions(path)
+    assert np.array_equal(region.voxels, VOXELS) and (region.aligned, region.center_on) == (
+        True,
+        "both",
+    )
 
 
 def test_an_ear_in_memory_is_checked_like_one_in_a_file():

@@ -20,6 +20,7 @@ AIR_BELOW_HU = -150  # after smoothing; fat, the darkest tissue, is about -100
 WALL_HU = (-200, 600)  # a voxel beside air counts from wholly to not at all; air to bone is centred
 FLUID_HU = (-80, 160)  # what stays within these for 3 voxels each way is fluid or soft tissue
 CORTEX_HU = 300
+SHADING_HU = 350  # the most that soft tissue at the ear may differ from the rest of the scan's
 SMOOTHING_MM = 0.4
 WALL_VOXELS = 2
 
@@ -53,6 +54,10 @@ def measure_aeration(
     voxels, on_scan = sample(scan, pose @ grid, cleft.shape)
     hu = np.where(on_scan, voxels, SOFT_HU).astype(np.float32)
     smooth = blurred(Grid(hu, np.eye(3), LOW_MM, SPACING_MM), (SMOOTHING_MM,) * 3).values
+    if scan.grey_values:  # a cone beam's shading may darken fluid here until it passes for air
+        soft = smooth[on_scan & (np.abs(smooth - SOFT_HU) < SHADING_HU)]
+        shading = float(np.median(soft)) - SOFT_HU if len(soft) else 0
+        hu, smooth = hu - shading, smooth - shading
     flat = _grown(~_grown((smooth < FLUID_HU[0]) | (smooth > FLUID_HU[1])))
     air = ((WALL_HU[1] - hu) / (WALL_HU[1] - WALL_HU[0])).clip(0, 1) * ~flat * on_scan
     air *= _share_within(np.linalg.solve(to_drawing, grid), hu.shape, size)

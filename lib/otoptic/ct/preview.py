@@ -1,5 +1,6 @@
 """Pictures for checking an ear: planes through the scan, above the region's slices."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ FIELD_MM = 80
 OBLIQUE_FIELD_MM = 36  # from top to bottom
 CANDIDATE_FIELD_MM = 130  # wider, since the ear may be elsewhere
 TICK_MM = 20
+MOST_SLICES = 48
 
 _LANDMARK_COLOURS = {"hsc": (230, 159, 0), "iac": (86, 180, 233)}
 _OUTLINE = (0, 158, 115)
@@ -48,7 +50,8 @@ def draw_preview(scan: Scan, ear: Ear, voxels: np.ndarray, record: Record) -> np
     for plane in planes:
         cv2.rectangle(plane.picture, plane.pixel(ends_mm[0]), plane.pixel(ends_mm[1]), _OUTLINE)
     rows = [planes] if pose is None else [planes, _oblique_planes(scan, pose)]
-    sheet = cv2.cvtColor(montage(to_grey(voxels), numbered=True), cv2.COLOR_GRAY2RGB)
+    every = math.ceil(voxels.shape[2] / MOST_SLICES)
+    sheet = cv2.cvtColor(montage(to_grey(voxels), numbered=True, every=every), cv2.COLOR_GRAY2RGB)
     height = max(1, round(len(sheet) * WIDTH_PX / sheet.shape[1]))
     sheet = cv2.resize(sheet, (WIDTH_PX, height), interpolation=cv2.INTER_AREA)
     return np.vstack([_title(*_caption(record)), *map(_side_by_side, rows), sheet])
@@ -147,7 +150,7 @@ def _draw_scales(plane: _Plane) -> None:
             if not step:
                 continue
             ends = sorted([start + 30 * step, start + (PLANE_PX - 40) * step])
-            for value in range(int(np.ceil(ends[0] / TICK_MM)) * TICK_MM, int(ends[1]), TICK_MM):
+            for value in range(math.ceil(ends[0] / TICK_MM) * TICK_MM, int(ends[1]), TICK_MM):
                 at, last = round((value - start) / step), PLANE_PX - 1
                 tick = ((at, last), (at, last - 8)) if along else ((last, at), (last - 8, at))
                 label = (at - 14, last - 11) if along else (last - 62, at + 4)

@@ -21,7 +21,8 @@ _ACQUISITION = (
 )
 _PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 _RESCALE = ("RescaleSlope", "RescaleIntercept")
-_FRAME_STEPS = ("GridFrameOffsetVector", "SpacingBetweenSlices")
+_FRAME_OFFSETS = ("GridFrameOffsetVector", "SliceLocationVector")
+_FRAME_STEPS = (*_FRAME_OFFSETS, "SpacingBetweenSlices")
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -138,7 +139,8 @@ def _stepped(first: Frame, tags: Dataset) -> list[Frame]:
     # Slices may overlap, so a thickness is no step, unless it makes the voxels cubes.
     if not step_mm and math.isclose(first.thickness_mm, first.pixel_mm[0], rel_tol=0.01):
         step_mm = first.thickness_mm
-    offsets_mm = _numbers(tags, "GridFrameOffsetVector", count) or step_mm * np.arange(count)
+    listed = (_numbers(tags, name, count) for name in _FRAME_OFFSETS)
+    offsets_mm = next(filter(None, listed), None) or step_mm * np.arange(count)
     if not np.any(offsets_mm):
         cause = "the geometry is unknown: a multi-frame file has no valid SpacingBetweenSlices"
         return [replace(first, fault=_comma_fault(tags, _FRAME_STEPS) or cause)]
