@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from otoptic.images import write_image
 from otoptic.inference import GradcamOptions, gradcam
-from otoptic.nets.backbones.weights import timm_checkpoint
+from otoptic.nets.backbones.downloads import timm_checkpoint
 from otoptic.nets.freezing import split_at
 from otoptic.nets.network import IMAGENET, build_network
 from otoptic.nets.onnx.export import fast_forward
@@ -20,6 +20,7 @@ from small_models import EAR_CARD, EYE_CARD, draw_ear, save
 pytestmark = pytest.mark.torch
 
 PRETRAINED = ("mobilenet_v2", "densenet121", "resnet18", "resnet50")
+PRETRAINED += ("convnext_pico", "convnext_tiny", "dinov2_small")
 FROM_FILE = ("resnet101", "vgg19", "inception_v3")
 
 
@@ -33,15 +34,16 @@ def timm_answers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("timm")
     picture = draw_cornea(np.random.default_rng(0), ["fungi"], 224)[0]
     np.save(folder / "pixels.npy", picture[None].astype(np.float32))
-    names = [BACKBONES[name].timm_name for name in PRETRAINED]
-    loaded = [f"{name}={timm_checkpoint(name)}" for name in names]
-    ask_pytorch("features", folder, *loaded, *(BACKBONES[name].timm_name for name in FROM_FILE))
+    checkpoints = [BACKBONES[name].checkpoint for name in PRETRAINED]
+    loaded = [f"{each.timm_name}={timm_checkpoint(each)}" for each in checkpoints]
+    bare = [BACKBONES[name].checkpoint.timm_name for name in FROM_FILE]
+    ask_pytorch("features", folder, *loaded, *bare)
     return folder
 
 
 @pytest.mark.parametrize("backbone", PRETRAINED + FROM_FILE)
 def test_keras_and_onnx_features_are_timms(backbone, timm_answers):
-    name, pixels = BACKBONES[backbone].timm_name, np.load(timm_answers / "pixels.npy")
+    name, pixels = BACKBONES[backbone].checkpoint.timm_name, np.load(timm_answers / "pixels.npy")
     weights = IMAGENET if backbone in PRETRAINED else timm_answers / f"{name}.safetensors"
     model = build_network(NetworkSpec(backbone), pixels.shape[1:], "binary", 2, weights)
     features, theirs = split_at(model, "features")[0], np.load(timm_answers / f"{name}.npy")

@@ -109,15 +109,15 @@ def test_weights_that_cannot_be_had_are_an_error_not_a_random_start(tmp_path, mo
     def build(weights):
         return build_network(NetworkSpec("resnet18"), (32, 32, 3), "binary", 2, weights)
 
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError
 
     save_file({"conv1.weight": np.zeros((8, 3, 7, 7), np.float32)}, tmp_path / "other")
     (tmp_path / "text").write_text("not weights")
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     for weights, cause in [
-        (tmp_path / "other", "conv1.weight is missing or differs"),
+        (tmp_path / "other", "conv1 is missing or differs"),
         (tmp_path / "text", "not a readable"),
         ("imagenet", "cannot download"),
     ]:

@@ -15,12 +15,16 @@ def features(folder, *names):
     for name, _, path in (entry.partition("=") for entry in names):
         # Without its classifier, VGG's file would still hold 400 MB of fully connected layers.
         with torch.device("meta"):
-            model = timm.create_model(name)
+            model = timm.create_model(name, **({"dynamic_img_size": True} if "vit" in name else {}))
         state = load_file(path) if path else random_state(model, folder / f"{name}.safetensors")
         model.load_state_dict(state, strict=False, assign=True)
         mean, std = (torch.tensor(model.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
         with torch.no_grad():
             maps = model.eval().forward_features((pixels - mean) / std)
+            if "convnext" in name:
+                maps = model.head.norm(maps)
+            elif "vit" in name:
+                maps = maps[:, 1:].unflatten(1, (16, 16)).permute(0, 3, 1, 2)
         np.save(folder / f"{name}.npy", maps.permute(0, 2, 3, 1).numpy())
 
 

@@ -11,8 +11,8 @@ def block_ends(model: keras.Model) -> list[keras.Layer]:
     backbone = backbone_layers(model)
     marked = [layer for layer in backbone if re.fullmatch(r"block\d+", layer.name)]
     # Keras' own applications carry no marks, and their blocks end in a residual sum.
-    ends = marked[:-1] or [layer for layer in backbone if isinstance(layer, keras.layers.Add)]
-    return [*ends, backbone[-1]]
+    sums = [layer for layer in backbone if isinstance(layer, keras.layers.Add)]
+    return [*(marked[:-1] if marked else sums), backbone[-1]]
 
 
 def last_frozen(model: keras.Model, share: float) -> keras.Layer:

@@ -25,6 +25,8 @@ def layer_gradients(model: keras.Model, layer_name: str) -> Gradients:
         for layer in model.layers[:-1]:
             if isinstance(layer, keras.layers.InputLayer):
                 value = inputs
+            elif isinstance(layer, keras.layers.MultiHeadAttention):
+                value = layer(*(values[x.name] for x in layer.input))
             else:
                 value = layer(keras.tree.map_structure(lambda x: values[x.name], layer.input))
             values[layer.output.name] = value + nudge if layer is target else value
@@ -61,7 +63,8 @@ def _differentiated(function: Callable[..., tuple[Tensor, Tensor]]) -> Callable:
 def _map_layer(model: keras.Model, name: str) -> keras.Layer:
     maps = {x.name: x for x in model.layers if len(x.output.shape) == len(model.input_shape)}
     if name not in maps:
-        blocks = some([layer.name for layer in reversed(block_ends(model))], 8)
+        ends = [layer.name for layer in reversed(block_ends(model)) if layer.name in maps]
+        blocks = some(ends, 8)
         raise UsageError(
             f"no layer '{name}' with a map; from the last back, blocks end at {blocks}"
         )

@@ -8,16 +8,20 @@ from typing import Final
 import numpy as np
 
 from otoptic.errors import InputError, UsageError
-from otoptic.nets.backbones.blocks import Tensor, block_marker, layers, padded_average
+from otoptic.nets.backbones.blocks import Marker, Tensor, layers, padded_average
 from otoptic.nets.backbones.conv3d import conv3d_backbone
 from otoptic.nets.backbones.convnets import BUILDERS
-from otoptic.nets.backbones.weights import load_timm_weights, timm_checkpoint
+from otoptic.nets.backbones.downloads import timm_checkpoint
+from otoptic.nets.backbones.taps import stacked, tapped
+from otoptic.nets.backbones.transformer import PATCH_PX
+from otoptic.nets.backbones.weights import load_timm_weights
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import BACKBONES, NetworkSpec, Task, output_units, uses_softmax
 
 IMAGENET: Final = "imagenet"
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _UNIT_RANGE = {"inception_v3", "resnet152_v2", "xception"}  # these learned from pixels in -1..1
+_CELL_PX = 16  # of a convolutional map, two of which make a cell of its last stage
 
 
 def build_network(
@@ -34,26 +38,46 @@ def build_network(
     `weights` is IMAGENET (for backbones that have such weights), a file, or None for a random
     start. A `portable` network has stock Keras layers only; its weights are the same.
     """
+    backbone = build_backbone(spec, input_shape, weights, portable=portable)
+    scores = _head(backbone.output, spec, task, n_classes)
+    return keras.Model(backbone.input, scores, name=spec.backbone)
+
+
+def build_backbone(
+    spec: NetworkSpec,
+    input_shape: tuple[int, ...],
+    weights: Path | str | None = IMAGENET,
+    *,
+    portable: bool = False,
+) -> keras.Model:
+    """The part of `build_network`'s network that ends at the layer `features`."""
     backbone = BACKBONES[spec.backbone]
     if weights not in (IMAGENET, None) and not backbone.pretrained:
         raise UsageError(f"the {spec.backbone} backbone takes no pretrained weights")
+    if weights not in (IMAGENET, None) and backbone.parts:
+        names = " and ".join(checkpoint.repository for checkpoint in backbone.checkpoints)
+        raise UsageError(f"--weights takes one file; copy {names} into HF_HOME instead")
     inputs = keras.Input(input_shape, name="image")
     try:
-        features = _backbone(inputs, spec, weights, portable)
+        features = _features(inputs, spec, weights, portable)
     except ValueError as error:
         size = "x".join(map(str, input_shape[:-1]))
         raise UsageError(f"an input of {size} does not fit the {spec.backbone} backbone") from error
-    features = layers.Identity(name="features")(features)
-    model = keras.Model(inputs, _head(features, spec, task, n_classes), name=spec.backbone)
-    if weights and backbone.timm_name:
-        path = timm_checkpoint(backbone.timm_name) if weights == IMAGENET else Path(weights)
-        load_timm_weights(backbone_layers(model), path)
+    model = keras.Model(inputs, layers.Identity(name="features")(features), name=spec.backbone)
+    if weights and backbone.checkpoints:
+        downloads = map(timm_checkpoint, backbone.checkpoints)
+        load_timm_weights(model.layers, downloads if weights == IMAGENET else [Path(weights)])
     return model
 
 
 def backbone_layers(model: keras.Model) -> list[keras.Layer]:
     """The layers up to and including `features`, in the order that they run."""
     return model.layers[: model.layers.index(model.get_layer("features")) + 1]
+
+
+def output_layers(model: keras.Model) -> list[keras.Layer]:
+    """The dense layer that gives the logits, or the one for each label of a parallel head."""
+    return [layer for layer in model.layers if layer.name.startswith("logit") and layer.weights]
 
 
 def centre_logits(model: keras.Model) -> None:
@@ -63,24 +87,44 @@ def centre_logits(model: keras.Model) -> None:
     layer.set_weights([w - w.mean(axis=-1, keepdims=True) for w in layer.get_weights()])
 
 
-def _backbone(x: Tensor, spec: NetworkSpec, weights: Path | str | None, portable: bool) -> Tensor:
+def _features(
+    image: Tensor, spec: NetworkSpec, weights: Path | str | None, portable: bool
+) -> Tensor:
+    end_block = Marker()
     if spec.backbone == "conv3d":
-        return conv3d_backbone(x, block_marker(), spec.filters, spec.kernel, portable)
+        return conv3d_backbone(image, end_block, spec.filters, spec.kernel, portable)
     if spec.backbone in _UNIT_RANGE:
-        x = layers.Rescaling(1 / 127.5, -1.0)(x)
+        x = layers.Rescaling(1 / 127.5, -1.0)(image)
     else:
-        x = layers.Rescaling((1 / (255 * _STD)).tolist(), (-_MEAN / _STD).tolist())(x)
-    if keras_name := BACKBONES[spec.backbone].keras_name:
-        return _keras_application(x, keras_name, weights)
-    return BUILDERS[spec.backbone](x, block_marker())
+        x = layers.Rescaling((1 / (255 * _STD)).tolist(), (-_MEAN / _STD).tolist())(image)
+    maps = []
+    for name in BACKBONES[spec.backbone].parts or [spec.backbone]:
+        if maps:  # the transformer of a pair, whose patches must lie on the other's cells
+            x = layers.Resizing(*(side // _CELL_PX * PATCH_PX for side in x.shape[1:3]))(x)
+        last, ends = _blocks(x, name, end_block, weights)
+        maps += tapped(x, ends, spec.taps) if spec.taps else [last]
+    return stacked(maps)
 
 
-def _keras_application(x: Tensor, name: str, weights: Path | str | None) -> Tensor:
+def _blocks(
+    x: Tensor, name: str, end_block: Marker, weights: Path | str | None
+) -> tuple[Tensor, list[Tensor]]:
+    """A 2D backbone's output, and that of each of its blocks."""
+    if keras_name := BACKBONES[name].keras_name:
+        model = _keras_application(x, keras_name, weights)
+        sums = [layer.output for layer in model.layers if isinstance(layer, layers.Add)]
+        return model.output, [*sums, model.output]
+    first = len(end_block.ends)
+    last = BUILDERS[name](x, end_block)
+    return last, end_block.ends[first:]
+
+
+def _keras_application(x: Tensor, name: str, weights: Path | str | None) -> keras.Model:
     build = getattr(keras.applications, name)
     try:
         with redirect_stdout(sys.stderr):  # Keras reports its download on stdout
             source = weights and str(weights)
-            return build(include_top=False, weights=source, input_tensor=x).output
+            return build(include_top=False, weights=source, input_tensor=x)
     except Exception as error:  # a failed download is a bare Exception
         if not weights:
             raise
@@ -93,6 +137,11 @@ def _keras_application(x: Tensor, name: str, weights: Path | str | None) -> Tens
 def _head(x: Tensor, spec: NetworkSpec, task: Task, n_classes: int) -> Tensor:
     if spec.pool == "grid":
         x = padded_average(x, stride=2)
+    elif spec.pool == "weighted":
+        even = keras.initializers.Constant(1 / (x.shape[1] * x.shape[2]))
+        x = layers.EinsumDense("bhwc,hw->bc", x.shape[-1], kernel_initializer=even, name="pooled")(
+            x
+        )
     else:
         pool = layers.GlobalAveragePooling3D if x.ndim == 5 else layers.GlobalAveragePooling2D
         x = pool(name="pooled")(x)

@@ -9,33 +9,69 @@ MIN_MAP_CELLS = 7  # along its longest side; a coarser heatmap cannot place a fi
 
 Task = Literal["binary", "multiclass", "multilabel"]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Depth = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Filters = Annotated[int, msgspec.Meta(ge=1, le=2048)]
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    """One of timm's repositories on the Hugging Face hub, and the commit that was tested."""
+
+    timm_name: str
+    revision: str
+
+    @property
+    def repository(self) -> str:
+        return f"timm/{self.timm_name}"
+
+
+@dataclass(frozen=True)
 class Backbone:
-    """A backbone's usual input size, and where its ImageNet weights come from."""
+    """A backbone's usual input size, and where its pretrained weights come from."""
 
     size_px: int | None
-    timm_name: str | None = None
+    checkpoint: Checkpoint | None = None
     keras_name: str | None = None
+    parts: tuple[str, ...] = ()  # other backbones, which this one runs side by side
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """Its own checkpoint, or those of its parts."""
+        members = [BACKBONES[name] for name in self.parts] or [self]
+        return [member.checkpoint for member in members if member.checkpoint]
 
     @property
     def pretrained(self) -> bool:
-        """Whether the backbone has ImageNet weights."""
-        return bool(self.timm_name or self.keras_name)
+        """Whether the backbone has pretrained weights."""
+        return bool(self.checkpoints or self.keras_name)
+
+
+def _timm(size_px: int, name: str, revision: str = "main") -> Backbone:
+    return Backbone(size_px, Checkpoint(name, revision))
 
 
 BACKBONES = {
-    "mobilenet_v2": Backbone(224, timm_name="mobilenetv2_100.ra_in1k"),
-    "densenet121": Backbone(224, timm_name="densenet121.tv_in1k"),
-    "densenet201": Backbone(224, timm_name="densenet201.tv_in1k"),
-    "resnet18": Backbone(224, timm_name="resnet18.a1_in1k"),
-    "resnet50": Backbone(224, timm_name="resnet50.a1_in1k"),
-    "resnet101": Backbone(224, timm_name="resnet101.a1_in1k"),
-    "vgg16": Backbone(224, timm_name="vgg16.tv_in1k"),
-    "vgg19": Backbone(224, timm_name="vgg19.tv_in1k"),
-    "inception_v3": Backbone(299, timm_name="inception_v3.tv_in1k"),
+    "convnext_pico": _timm(
+        288, "convnext_pico.d1_in1k", "0d879cb0cfd9b851a13f007d3ed170dd049f1476"
+    ),
+    "convnext_tiny": _timm(
+        224, "convnext_tiny.fb_in22k", "342f2588bb2ea79d793d0712c9be16ec6ae0149a"
+    ),
+    "dinov2_small": _timm(
+        224, "vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"
+    ),
+    "convnext_dinov2": Backbone(320, parts=("convnext_tiny", "dinov2_small")),
+    "mobilenet_v2": _timm(
+        224, "mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481"
+    ),
+    "densenet121": _timm(224, "densenet121.tv_in1k", "f0d0f2698a02cb133b09d48396db6e1e46fe9f3b"),
+    "densenet201": _timm(224, "densenet201.tv_in1k", "8d2e0f14ef7363343a1a15d6535db01e161ab3a9"),
+    "resnet18": _timm(224, "resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
+    "resnet50": _timm(224, "resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "resnet101": _timm(224, "resnet101.a1_in1k"),
+    "vgg16": _timm(224, "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"),
+    "vgg19": _timm(224, "vgg19.tv_in1k"),
+    "inception_v3": _timm(299, "inception_v3.tv_in1k", "393d84cc85c467d8fbc0dc81a65c04e87a32572c"),
     "resnet152_v2": Backbone(224, keras_name="ResNet152V2"),
     "xception": Backbone(299, keras_name="Xception"),
     "tiny": Backbone(64),
@@ -46,13 +82,16 @@ BACKBONES = {
 class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A backbone and its head: pool, batch norm, hidden layer, dropout, output.
 
-    `pool="grid"` keeps a coarse map (3x3 average, stride 2) and flattens it. `binary` chooses one
-    sigmoid unit or two softmax units for a binary task, and `parallel` gives each label of a
-    multi-label task its own layer. `filters` and `kernel` shape the `conv3d` backbone.
+    With `taps`, the features are those at which these shares of the blocks have run, and later
+    blocks are left out. `pool="grid"` keeps a coarse map (3x3 average, stride 2) and flattens it;
+    `weighted` has a weight for each cell. `binary` chooses one sigmoid unit or two softmax units
+    for a binary task, and `parallel` gives each label of a multi-label task its own layer.
+    `filters` and `kernel` shape the `conv3d` backbone.
     """
 
     backbone: str
-    pool: Literal["global", "grid"] = "global"
+    taps: Annotated[tuple[Depth, ...], msgspec.Meta(max_length=24)] = ()
+    pool: Literal["global", "grid", "weighted"] = "global"
     batch_norm: bool = False
     hidden_units: Annotated[int, msgspec.Meta(ge=0, le=8192)] = 0
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
@@ -74,6 +113,8 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
         if self.backbone == "conv3d" and self.pool != "global":
             raise ValueError(f"the conv3d backbone takes pool 'global'; got {self.pool!r}")
+        if self.backbone == "conv3d" and self.taps:
+            raise ValueError("the conv3d backbone takes no taps")
 
 
 class LossSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,27 +1,25 @@
 """The few layer groups that the backbones are made of, with PyTorch's padding and weight names."""
 
-from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 from otoptic.nets.runtime import keras
 
 Tensor = Any  # a symbolic Keras tensor
 Pair = int | tuple[int, int]
-Marker = Callable[[Tensor], Tensor]
 layers = keras.layers
 
 
-def block_marker() -> Marker:
-    """A function that names the tensors it is given `block1`, `block2`, ...: where to cut."""
-    numbers = count(1)
+class Marker:
+    """Names the tensors that it is given `block1`, `block2`, ...: where to cut, or to tap."""
 
-    def end_block(x: Tensor) -> Tensor:
+    def __init__(self) -> None:
+        self.ends: list[Tensor] = []
+
+    def __call__(self, x: Tensor) -> Tensor:
         if 0 in x.shape:
             raise ValueError("the input was pooled to nothing")
-        return layers.Identity(name=f"block{next(numbers)}")(x)
-
-    return end_block
+        self.ends.append(layers.Identity(name=f"block{len(self.ends) + 1}")(x))
+        return self.ends[-1]
 
 
 def conv(
@@ -48,6 +46,17 @@ def conv(
 def norm(x: Tensor, name: str, epsilon: float = 1e-5) -> Tensor:
     """Batch normalisation."""
     return layers.BatchNormalization(epsilon=epsilon, momentum=0.9, name=name)(x)
+
+
+def layer_norm(x: Tensor, name: str) -> Tensor:
+    """Normalisation of each cell or token over its channels."""
+    return layers.LayerNormalization(epsilon=1e-6, name=name)(x)
+
+
+def perceptron(x: Tensor, name: str) -> Tensor:
+    """Two dense layers on each cell or token, four times as wide between them."""
+    wide = layers.Dense(4 * x.shape[-1], activation="gelu", name=f"{name}.fc1")(x)
+    return layers.Dense(x.shape[-1], name=f"{name}.fc2")(wide)
 
 
 def relu(x: Tensor, ceiling: float | None = None) -> Tensor:

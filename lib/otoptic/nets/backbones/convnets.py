@@ -7,7 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from otoptic.nets.backbones.blocks import Marker, Tensor, conv, layers, norm, relu, stem_pool
+from otoptic.nets.backbones.convnext import convnext
 from otoptic.nets.backbones.inception import inception_v3
+from otoptic.nets.backbones.transformer import dinov2
 
 # Expansion, filters, repeats and first stride of each stage: Sandler et al. 2018, table 2.
 _MOBILENET_STAGES = (
@@ -111,5 +113,8 @@ BUILDERS: dict[str, Callable[[Tensor, Marker], Tensor]] = {
     "vgg16": partial(vgg, repeats=(2, 2, 3, 3, 3)),
     "vgg19": partial(vgg, repeats=(2, 2, 4, 4, 4)),
     "inception_v3": inception_v3,
+    "convnext_pico": partial(convnext, width=64, repeats=(2, 2, 6, 2)),
+    "convnext_tiny": partial(convnext, width=96, repeats=(3, 3, 9, 3)),
+    "dinov2_small": partial(dinov2, width=384, depth=12),
     "tiny": tiny,
 }

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from otoptic.nets.network import output_layers
 from otoptic.nets.onnx.gradients import add_backward
 from otoptic.nets.onnx.graph import Graph
 from otoptic.nets.onnx.layers import Layer, add_layer, add_pooled_conv3d
@@ -25,11 +26,11 @@ class Twin:
     backbone_hash: str
 
 
-def to_onnx(model: keras.Model) -> bytes:
-    """Any of our networks, or a part of one, with one input `image` and one output `output`."""
+def to_onnx(model: keras.Model, output: str = "output") -> bytes:
+    """Any of our networks, or a part of one, with one input `image` and one output."""
     graph = Graph()
     results = _add_layers(graph, model.layers[1:], graph.input("image", model.input_shape[1:]))
-    graph.output("output", results[model.layers[-1].output.name], model.output_shape[1:])
+    graph.output(output, results[model.layers[-1].output.name], model.output_shape[1:])
     return graph.to_bytes()
 
 
@@ -51,7 +52,7 @@ def export_twin(model: keras.Model, feature_layer: str) -> Twin:
     scores = _add_layers(graph, head, features)[model.output.name]
     graph.output("scores", scores, model.output_shape[1:])
     graph.output("features", features, last.output.shape[1:])
-    return Twin(graph.to_bytes(), _head_with_gradients(head), digest)
+    return Twin(graph.to_bytes(), _head_with_gradients(head, output_layers(model)), digest)
 
 
 def multiply_adds(model: keras.Model) -> int:
@@ -83,13 +84,12 @@ def _add_layers(
     return results
 
 
-def _head_with_gradients(head: Sequence[Layer]) -> bytes:
+def _head_with_gradients(head: Sequence[Layer], outputs: Sequence[Layer]) -> bytes:
     graph = Graph()
     shape, units = head[0].input.shape[1:], head[-1].output.shape[1:]
     results = _add_layers(graph, head, graph.input("features", shape), fuse=False)
     graph.output("scores", results[head[-1].output.name], units)
     # Side by side, the one-unit layers of a parallel head are one layer.
-    outputs = [layer for layer in head if layer.name.startswith("logit") and layer.weights]
     kernel = np.hstack([layer.get_weights()[0] for layer in outputs])
     gradient = graph.node("MatMul", graph.input("direction", units), kernel.T)
     for layer in reversed(head[: min(map(head.index, outputs))]):

@@ -40,6 +40,11 @@ def _global_average(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
     return graph.node("Mul", column, np.full(sides, 1 / math.prod(sides)))
 
 
+def _weighted_pool(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
+    column = graph.node("Unsqueeze", gradient, np.array([2, 3]))
+    return graph.node("Mul", column, layer.get_weights()[0])
+
+
 def _flatten(graph: Graph, layer: Layer, gradient: str, x: str) -> str:
     shape = layer.input.shape[1:]
     return graph.channels_first(graph.node("Reshape", gradient, np.array([-1, *shape])), len(shape))
@@ -85,6 +90,7 @@ _WRITERS: dict[str, Callable[[Graph, Layer, str, str], str]] = {
         "MatMul", gradient, layer.get_weights()[0].T
     ),
     "Dropout": _unchanged,
+    "EinsumDense": _weighted_pool,
     "Flatten": _flatten,
     "GlobalAveragePooling": _global_average,
     "Identity": _unchanged,

@@ -4,11 +4,13 @@ A general converter traces the graph for 7-10 s a model and needs TensorFlow. Re
 takes a tenth of a second on any backend, and gives float32 whatever precision trained them.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from otoptic.nets.onnx.channels_last import CHANNELS_LAST_WRITERS
 from otoptic.nets.onnx.graph import Graph
 
 Layer = Any
@@ -16,7 +18,14 @@ Layer = Any
 
 def add_layer(graph: Graph, layer: Layer, *inputs: str) -> str:
     """Add a layer's operations, its activation included, and return their result."""
-    return _activated(graph, layer, _WRITERS[kind_of(layer)](graph, layer, *inputs))
+    kind = kind_of(layer)
+    if kind not in CHANNELS_LAST_WRITERS:
+        return _activated(graph, layer, _WRITERS[kind](graph, layer, *inputs))
+    # The runtime removes the transposes between one such layer and the next.
+    given = layer.input[0] if isinstance(layer.input, list) else layer.input
+    x = graph.channels_last(inputs[0], len(given.shape) - 1)
+    y = _activated(graph, layer, CHANNELS_LAST_WRITERS[kind](graph, layer, x))
+    return graph.channels_first(y, len(layer.output.shape) - 1)
 
 
 def add_pooled_conv3d(graph: Graph, conv: Layer, x: str) -> str:
@@ -49,13 +58,17 @@ def add_pooled_conv3d(graph: Graph, conv: Layer, x: str) -> str:
 
 def _activated(graph: Graph, layer: Layer, x: str) -> str:
     activation = activation_of(layer)
+    if activation == "gelu":  # in the form that the runtime knows, and fuses
+        erf = graph.node("Erf", graph.node("Div", x, np.array(np.sqrt(2))))
+        gated = graph.node("Mul", x, graph.node("Add", erf, np.array(1.0)))
+        return graph.node("Mul", gated, np.array(0.5))
     return x if activation == "linear" else graph.node(activation.capitalize(), x)
 
 
 def kind_of(layer: Layer) -> str:
-    """The stock class that a layer is or extends, without its `2D` or `3D`."""
+    """The stock class that a layer is or extends, without its `1D`, `2D` or `3D`."""
     stock = next(c for c in type(layer).__mro__ if c.__module__.startswith("keras"))
-    return stock.__name__.removesuffix("2D").removesuffix("3D")
+    return re.sub("[123]D$", "", stock.__name__)
 
 
 def activation_of(layer: Layer) -> str:
@@ -113,8 +126,19 @@ def _rescale(graph: Graph, layer: Layer, x: str) -> str:
 
 
 def _pad(graph: Graph, layer: Layer, x: str) -> str:
-    before, after = zip(*layer.padding, strict=True)
+    before, after = np.reshape(layer.padding, (-1, 2)).T
     return graph.node("Pad", x, np.array([0, 0, *before, 0, 0, *after]))
+
+
+def _crop(graph: Graph, layer: Layer, x: str) -> str:
+    first, last = layer.cropping
+    return graph.node("Slice", x, *np.array([[first], [layer.input.shape[1] - last], [2]]))
+
+
+def _resize(graph: Graph, layer: Layer, x: str) -> str:
+    batch_and_channels = graph.node("Shape", x, end=2)
+    sizes = graph.node("Concat", batch_and_channels, np.array(layer.output.shape[1:3]), axis=0)
+    return graph.node("Resize", x, "", "", sizes, mode="linear")
 
 
 def _flatten(graph: Graph, layer: Layer, x: str) -> str:
@@ -143,7 +167,7 @@ _WRITERS: dict[str, Callable[..., str]] = {
     "BatchNormalization": _batch_norm,
     "Concatenate": _merge("Concat", axis=1),
     "Conv": _conv,
-    "Dense": lambda graph, layer, x: graph.node("Gemm", x, *layer.get_weights()),
+    "Cropping": _crop,
     "DepthwiseConv": _depthwise,
     "Dropout": _unchanged,
     "Flatten": _flatten,
@@ -154,6 +178,7 @@ _WRITERS: dict[str, Callable[..., str]] = {
     "MaxPooling": _pool("MaxPool"),
     "ReLU": _relu,
     "Rescaling": _rescale,
+    "Resizing": _resize,
     "SeparableConv": _separable,
     "ZeroPadding": _pad,
 }
