@@ -44,31 +44,49 @@ def gradcam(
     labels: TruthTable = None,
     gallery: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also draw each class's best and worst predictions."),
+        typer.Option(
+            metavar="FILE",
+            help="Explain only each class's best and worst predictions, and draw them together.",
+        ),
     ] = None,
     gallery_size: Annotated[
         int, typer.Option(min=1, max=12, metavar="N", help="Pictures in each row of the gallery.")
     ] = 5,
+    always: Annotated[
+        bool, typer.Option("--always", help="Decide even for input unlike the training data.")
+    ] = False,
 ) -> None:
     """Draw heatmaps of where a model found evidence for a class.
 
-    Each input gets an overlay (PNG) and a heatmap (.npy) at its own size. A CT region's overlay is
-    a montage of its slices, and its heatmap is also written as NIfTI to lay over the scan.
+    Each input gets a figure (PNG), with the map beside the original, and the map as an array
+    (.npy). A CT region's figure shows its slices, and its map is also written as NIfTI.
     """
     if gallery:
         plot_format(gallery)
     opened = inference.open_model(model)
     if gallery and not classes and opened.card.task == "multilabel":
         classes = list(opened.card.classes)  # each label's rows need that label's maps
-    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels, smooth)
+    given: list | str = inputs or "-"
+    if gallery:
+        scoring = inference.PredictOptions(labels=labels, always=True)
+        answers = list(track(inference.predict(opened, given, scoring, fail), "predicting"))
+        given, labels = _in_gallery(answers, opened.card.classes, gallery_size) or answers[:1], None
+    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels, smooth, always)
     shown = []
-    for record in track(
-        inference.gradcam(opened, inputs or "-", output, options, fail), "heatmaps"
-    ):
+    for record in track(inference.gradcam(opened, given, output, options, fail), "heatmaps"):
         emit(record)
         shown += [record] if gallery else []
     if gallery and shown:
         report.write_gallery(shown, gallery, gallery_size)
+
+
+def _in_gallery(answers: list[dict], classes: tuple[str, ...], size: int) -> list[dict]:
+    """The answers that a gallery would show, in their order."""
+    from otoptic.report.gallery import best_and_worst
+
+    rows = [row for name in classes for row in best_and_worst(answers, name, size)]
+    chosen = {id(answer) for row in rows for answer in row}
+    return [answer for answer in answers if id(answer) in chosen]
 
 
 main = Command(

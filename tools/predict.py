@@ -37,6 +37,16 @@ def predict(
     csv: Annotated[
         bool, typer.Option("--csv", help="Write a predictions table, with a row for each case.")
     ] = False,
+    always: Annotated[
+        bool, typer.Option("--always", help="Decide even for input unlike the training data.")
+    ] = False,
+    export: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Score nothing: write the run as one file to hand over, without patients' rows.",
+        ),
+    ] = None,
     engine: Annotated[
         Literal["auto", "onnx", "keras"],
         typer.Option(help="auto: ONNX Runtime, or Keras if a GPU would repay its start-up."),
@@ -52,17 +62,22 @@ def predict(
         typer.Option(help="What those weights detect.", rich_help_panel=_RELEASED),
     ] = None,
     force: Annotated[
-        bool,
-        typer.Option("--force", help="Replace a model at MODEL.", rich_help_panel=_RELEASED),
+        bool, typer.Option("--force", help="Replace what --export or --from-h5 would write.")
     ] = False,
 ) -> None:
     """Score pictures or CT regions with a trained model.
 
     A RUN answers with the mean of its folds. An input from its own training data, known by
-    content, is scored only by the fold that held it out. For research, not for diagnosis.
+    content, is scored only by the fold that held it out. One unlike the training data gets scores
+    but no prediction. For research, not for diagnosis.
     """
     if bool(from_h5) != bool(task):
         raise UsageError("--from-h5 and --task go together: the two tasks' files look alike")
+    if export and (inputs or ensemble or from_h5 or threshold is not None):
+        raise UsageError("--export takes one RUN as it is, and no inputs")
+    if export:
+        emit({"model": inference.export_model(model, export, force)})
+        return
     if from_h5 and task:
         card = training.convert_released(from_h5, task, model, force)
         if not inputs:
@@ -71,7 +86,9 @@ def predict(
             )
             return
     counted = partial(track, what="predicting")
-    options = inference.PredictOptions(by == "case", per_fold, labels, threshold, engine, counted)
+    options = inference.PredictOptions(
+        by == "case", per_fold, labels, threshold, engine, counted, always
+    )
     models = [model, *(ensemble or ())]
     if csv:
         write(inference.predict_table(models, inputs or "-", options, fail).encode())
@@ -88,6 +105,7 @@ main = Command(
         "oto-score v.mp4 | oto-stitch | predict run --by case",
         "ct-roi scan/ | predict run",
         "predict run --with other-run photos/ --labels labels.csv --csv | roc-compare -",
+        "predict run --export model.zip",
         "predict authors-model --from-h5 weights.h5 --task cholesteatoma",
     ),
 )

@@ -3,8 +3,10 @@ import onnx
 import pytest
 from msgspec.structs import replace
 
+from otoptic.nets.freezing import split_at
 from otoptic.nets.gradients import layer_gradients
-from otoptic.nets.onnx.export import export_twin
+from otoptic.nets.network import build_network
+from otoptic.nets.onnx.export import export_twin, fast_forward
 from otoptic.nets.onnx.session import open_session
 from otoptic.nets.specs import NetworkSpec, feature_layer
 from otoptic.training.card import InputSpec
@@ -19,6 +21,7 @@ CARDS = {
     ),
     "grid": replace(EYE_CARD, task="multilabel", network=GRID, **THREE),
     "parallel": replace(EYE_CARD, task="multilabel", network=replace(GRID, parallel=True), **THREE),
+    "taps": replace(EYE_CARD, network=NetworkSpec("tiny", taps=(0.3, 1), pool="weighted")),
     "last convolution": EAR_CARD,
     "small volume": replace(EAR_CARD, input=replace(EAR, size=(22, 19, 12))),
 }
@@ -45,3 +48,13 @@ def test_the_twins_scores_and_gradients_are_those_of_keras(name):
     active = wanted_features > 1e-4
     assert np.abs(wanted_gradients[active]).max() > 1e-4
     np.testing.assert_allclose(gradients[active], wanted_gradients[active], atol=1e-6)
+
+
+def test_the_pair_of_backbones_has_a_twin_and_gradients_at_its_input():
+    spec = NetworkSpec("convnext_dinov2", taps=(0.05, 0.2))
+    model = build_network(spec, (32, 48, 3), "binary", 2, None)
+    batch = np.random.default_rng(0).uniform(0, 255, (2, 32, 48, 3)).astype("f")
+    features = split_at(model, "features")[0]
+    assert features.output_shape == (None, 2, 3, 96 + 192 + 2 * 384)
+    np.testing.assert_allclose(fast_forward(features)(batch), features(batch), atol=1e-3)
+    assert np.abs(layer_gradients(model, "image")(batch, np.ones((2, 1), "f"))[1]).max() > 0

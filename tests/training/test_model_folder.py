@@ -8,6 +8,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.files import content_hash
@@ -114,9 +115,22 @@ def test_a_damaged_file_is_named_or_changes_no_score(name, copy, eye_run):  # no
 def test_a_later_format_is_refused_and_unknown_fields_are_not(copy):
     edit_card(copy, remark="added by a later release")
     load_keras(copy)
-    edit_card(copy, format_version=2)
+    edit_card(copy, format_version=3)
     with pytest.raises(InputError, match="needs a newer otoptic"):
         load_keras(copy)
+
+
+def test_a_card_of_the_first_format_keeps_reading_photographs_as_it_did(copy, tmp_path):
+    values = np.tile(np.arange(64, dtype="u2"), (64, 1)) << 6  # 12 bits in a 16-bit file
+    Image.fromarray(values).save(tmp_path / "deep.png")
+    Image.fromarray((values >> 8).astype("u1")).save(tmp_path / "as it was read.png")
+
+    def scores():
+        return [answer["scores"] for answer in predict(copy, sorted(tmp_path.glob("*.png")))]
+
+    assert scores()[0] != scores()[1]
+    edit_card(copy, format_version=1, input={"size": [64, 64]})
+    assert scores()[0] == scores()[1]
 
 
 def authors_network():

@@ -68,7 +68,9 @@ def test_settings_are_dotted_or_bare_and_the_last_wins():
         ("com-3d", "backbone=resnet18", "conv3d"),
         ("com-3d", "jitter=0.1", "photographs"),
         ("quick", "hidden_units=8", "one linear layer"),
-        ("best", "refit=true", "single lbfgs phase"),
+        ("tuned", "refit=true", "one lbfgs or ridge phase"),
+        ("tuned", "taps=[0.5,1]", "stays frozen"),
+        ("tuned", "phases.head.optimizer=ridge", "the only phase"),
         ("keratitis-vgg19", "phases.head.frozen=0", "cannot freeze more"),
     ],
 )

@@ -33,7 +33,7 @@ def small_plan(name, photos, volumes):
     if recipe.input.kind == "volume":
         filters = [4] * len(recipe.network.filters)
         return plan_of(name, volumes, "epochs=1", f"filters={filters}")
-    table = photos if recipe.input.kind == "photo" else volumes
+    table = volumes if recipe.input.kind == "slice" else photos
     return plan_of(name, table, *TINY, "epochs=1", "repeats=1")
 
 
@@ -122,6 +122,29 @@ def test_the_gpu_path_meets_one_size_of_batch(photos, tmp_path, monkeypatch):
     assert sizes == {64}
 
 
+@pytest.mark.parametrize("name", ["com-2d", "multilabel-v1", "otoxnet"])
+def test_calibration_changes_the_scores_and_none_of_a_papers_decisions(name, photos, tmp_path):
+    settings = (*TINY, "kind=photo", "epochs=1", "repeats=1", "threshold=0.5", "frozen=1")
+    settings += ("views.rotations_deg=[]", "views.scales=[0.9]", "hidden_units=0")
+    tables = []
+    for calibrate in ("false", "true"):
+        trained(plan_of(name, photos, *settings, f"calibrate={calibrate}"), tmp_path / calibrate)
+        tables.append(rows_of(tmp_path / calibrate / "predictions.csv"))
+    decisions = [[[row[k] for k in row if k.startswith("prediction")] for row in t] for t in tables]
+    assert decisions[0] == decisions[1]
+    assert np.abs(scores_of(tables[0]) - scores_of(tables[1])).max() > 0.005
+
+
+def test_a_run_that_could_take_days_says_so_first(volumes, tmp_path, caplog):
+    def stop(description="", **_):
+        if "tune" in description:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(plan_of("com-3d", volumes, "repeats=1000"), tmp_path, on_progress=stop)
+    assert "days here" in caplog.text and "quick" in caplog.text
+
+
 def test_shuffled_labels_give_chance_where_true_ones_do_not(many_photos, tmp_path):
     rows = rows_of(many_photos)
     records = [row | {"image": many_photos.parent / row["image"]} for row in rows]
@@ -193,6 +216,7 @@ def test_cached_activations_are_computed_once_and_frozen_layers_stay(photos, tmp
 def stopped_early(many_photos, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     settings = (*LEARNING, "kind=photo", "hidden_units=0", "epochs=40", "patience=2")
+    settings += ("calibrate=false",)
     plan = plan_of("com-2d", many_photos, *settings, label=("sex",), folds=2)
     return folder, trained(plan, folder)
 
@@ -245,7 +269,7 @@ def test_a_case_of_two_images_is_one_row_and_external_sets_get_every_fold(photos
     assert [row["fold"] for row in rows if row["set"] == "abroad"] == ["1", "1", "2", "2"]
 
 
-@pytest.mark.parametrize("name", ["quick", "best"])
+@pytest.mark.parametrize("name", ["quick", "tuned"])
 def test_training_needs_no_validation_rows(name, photos, tmp_path):
     plan = plan_of(name, photos, *TINY, "epochs=1", splits=SplitOptions(1, 0.0))
     assert trained(plan, tmp_path)["thresholds"] == {"fungal": 0.5}

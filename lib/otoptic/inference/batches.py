@@ -18,12 +18,14 @@ from otoptic.inference.sources import written
 from otoptic.nets.devices import gpu_in_sight
 from otoptic.parallel import ordered_map, submit_ahead
 from otoptic.records import Record
-from otoptic.training.preprocess import prepare
-from otoptic.training.scoring import score_inputs
+from otoptic.tables.predictions import UNFAMILIAR, WITHHELD
+from otoptic.training.preprocess import prepare, slice_thickness_mm
+from otoptic.training.scoring import score_inputs, view_count
 
 EngineName = Literal["auto", "onnx", "keras"]
 Engine = engines.OnnxEngine | engines.KerasEngine
 
+_VERDICTS = ("trained_on", UNFAMILIAR, WITHHELD)  # of an earlier `predict`, which do not carry over
 _MAX_WAITING_BYTES = 2**30  # of inputs held back to learn whether there are enough for a GPU
 
 
@@ -33,16 +35,19 @@ class Prepared:
 
     record: Record
     key: str
+    slice_mm: float
     pixels: dict[Model, np.ndarray]
     folds: dict[Model, tuple[Fold, ...]]
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A record with each model's class scores, fold by fold."""
+    """A record with each model's class scores, fold by fold, and how strange each fold that
+    can tell finds it: above 1 is unfamiliar."""
 
     record: Record
     scores: dict[Model, dict[Fold, np.ndarray]]
+    strangeness: dict[Fold, float]
 
 
 def prepared(models: Sequence[Model], record: Record) -> Prepared:
@@ -50,10 +55,11 @@ def prepared(models: Sequence[Model], record: Record) -> Prepared:
     arrays = {spec: prepare(record, spec) for spec in dict.fromkeys(m.card.input for m in models)}
     key = content_key(record)
     unseen = {model: model.unseen_by(key) for model in models}
-    fields = {name: value for name, value in written(record).items() if name != "trained_on"}
+    fields = {name: value for name, value in written(record).items() if name not in _VERDICTS}
     return Prepared(
         fields if all(unseen.values()) else fields | {"trained_on": True},
         key,
+        slice_thickness_mm(record),
         {model: arrays[model.card.input] for model in models},
         {model: unseen[model] or model.folds for model in models},
     )
@@ -65,7 +71,7 @@ def score_records(
     """Score the records in order, while later ones are being read."""
     engine, items = _choose_engine(models, _read_ahead(models, records, on_error), engine_name)
     chunks = iter(lambda: list(islice(items, engine.batch_size or 1)), [])
-    return chain.from_iterable(ordered_map(partial(_score, engine), chunks, engine.workers))
+    return chain.from_iterable(ordered_map(partial(score_chunk, engine), chunks, engine.workers))
 
 
 def _read_ahead(
@@ -92,16 +98,46 @@ def _choose_engine(
     return (engines.KerasEngine if name == "keras" else engines.OnnxEngine)(models), items
 
 
-def _score(engine: Engine, chunk: list[Prepared]) -> list[Scored]:
-    results = [Scored(item.record, {}) for item in chunk]
+def score_chunk(
+    engine: Engine, chunk: list[Prepared], seen: list[engines.Results] | None = None
+) -> list[Scored]:
+    """Score some inputs together. `seen` gets the results of each model's first batch."""
+    results = [Scored(item.record, {}, {}) for item in chunk]
     alike = defaultdict(list)
     for item, result in zip(chunk, results, strict=True):
         for model, folds in item.folds.items():
-            alike[model, folds].append((item.pixels[model], result))
+            alike[model, folds].append((item, result))
     for (model, folds), members in alike.items():
-        inputs = np.stack([pixels for pixels, _ in members])
-        forward, card = partial(engine.outputs, folds), model.card
-        scores = score_inputs(forward, inputs, card.views, card.task, engine.batch_size)
-        for (_, result), by_fold in zip(members, scores, strict=True):
+        inputs = np.stack([item.pixels[model] for item, _ in members])
+        scores, summaries = _run(engine, model, folds, inputs, [] if seen is None else seen)
+        for (item, result), by_fold, features in zip(members, scores, summaries, strict=True):
             result.scores[model] = dict(zip(folds, by_fold, strict=True))
+            for fold, summary in zip(folds, features, strict=True):
+                if fold.familiarity:
+                    strangeness = fold.familiarity.strangeness(
+                        summary[None], np.array(item.slice_mm)
+                    )
+                    result.strangeness[fold] = float(strangeness[0])
     return results
+
+
+def _run(
+    engine: Engine,
+    model: Model,
+    folds: Sequence[Fold],
+    inputs: np.ndarray,
+    seen: list[engines.Results],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each input's scores by each fold, and the summaries of its plain view."""
+    summaries: list[np.ndarray] = []
+
+    def forward(batch: np.ndarray) -> np.ndarray:
+        results = engine.run(folds, batch)
+        if not summaries:
+            seen.append(results)
+        summaries.append(results.summaries)
+        return results.outputs
+
+    card = model.card
+    scores = score_inputs(forward, inputs, card.views, card.task, engine.batch_size)
+    return scores, np.concatenate(summaries)[:: view_count(card.views)]

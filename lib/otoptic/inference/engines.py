@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from threading import Lock
 from typing import Any
 
@@ -9,16 +10,25 @@ import numpy as np
 
 from otoptic.errors import InputError, OtopticError, from_os_error
 from otoptic.inference.models import Fold, Model
+from otoptic.nets.devices import break_even
+from otoptic.nets.familiarity import summary_of
 from otoptic.nets.onnx.session import Session, open_session
 from otoptic.parallel import cores
-from otoptic.training.card import HEAD_FILE, KERAS_FILE, ONNX_FILE, checked_file
+from otoptic.training.card import BACKBONE_ONNX_FILE, HEAD_FILE, KERAS_FILE, ONNX_FILE, checked_file
 from otoptic.training.scoring import view_count
 
 log = logging.getLogger(__name__)
 
 _HEAVY_MULTIPLY_ADDS = 10**9  # from here on, one input is worth spreading over the cores
-_CORE_MULTIPLY_ADDS_PER_S = 25e9
-_KERAS_START_S, _KERAS_FOLD_S = 10.0, 5.0
+
+
+@dataclass(frozen=True)
+class Results:
+    """What some folds make of a batch."""
+
+    outputs: np.ndarray  # (batch, folds, outputs)
+    summaries: np.ndarray  # (batch, folds, channels): the mean of each feature map
+    maps: list[np.ndarray]  # each fold's, if the engine keeps them
 
 
 class Loader:
@@ -53,24 +63,32 @@ class OnnxEngine:
         self._session = Loader(self._open)
         self._sources = {_backbone(fold): fold for model in models for fold in model.folds}
 
-    def outputs(self, folds: Sequence[Fold], batch: np.ndarray) -> np.ndarray:
-        """The folds' outputs, (batch, folds, outputs)."""
-        return self.run(folds, batch)[0]
-
-    def run(self, folds: Sequence[Fold], batch: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The outputs, and each fold's feature maps. Folds with one backbone run it once."""
+    def run(self, folds: Sequence[Fold], batch: np.ndarray) -> Results:
+        """Folds with one backbone run it once."""
         sources = [self._sources[_backbone(fold)] for fold in folds]
-        whole = {s: self._session(s, ONNX_FILE).run(None, {"image": batch}) for s in set(sources)}
-        features = [whole[source][1] for source in sources]
-        outputs = [
-            whole[source][0] if source is fold else self._head(fold, maps)[0]
-            for fold, source, maps in zip(folds, sources, features, strict=True)
-        ]
-        return np.stack(outputs, axis=1), features
+        whole = {source: self._whole(source, batch) for source in set(sources)}
+        outputs = []
+        for fold, source in zip(folds, sources, strict=True):
+            scores, maps = whole[source]
+            has_own = source is fold and scores is not None
+            outputs.append(scores if has_own else self._head(fold, maps)[0])
+        summaries = {source: summary_of(maps) for source, (_, maps) in whole.items()}
+        return Results(
+            np.stack(outputs, axis=1),
+            np.stack([summaries[source] for source in sources], axis=1),
+            [whole[source][1] for source in sources],
+        )
 
     def gradients(self, fold: Fold, features: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The gradient, at the feature maps, of the logits' sum weighted by `direction`."""
         return self._head(fold, features, direction)[1]
+
+    def _whole(self, fold: Fold, batch: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The fold's scores, unless its backbone is a file apart, and its feature maps."""
+        if fold.card.shares_backbone:
+            return None, self._session(fold, BACKBONE_ONNX_FILE).run(None, {"image": batch})[0]
+        scores, maps = self._session(fold, ONNX_FILE).run(None, {"image": batch})
+        return scores, maps
 
     def _head(self, fold: Fold, features: np.ndarray, direction: np.ndarray | None = None) -> list:
         session = self._session(fold, HEAD_FILE)
@@ -83,7 +101,7 @@ class OnnxEngine:
             checked_file(fold.folder, fold.card, KERAS_FILE)
         path = checked_file(fold.folder, fold.card, name)
         try:
-            return open_session(path.read_bytes(), self._threads if name == ONNX_FILE else 1)
+            return open_session(path.read_bytes(), 1 if name == HEAD_FILE else self._threads)
         except Exception as error:  # the runtime's errors have no common class
             raise InputError("not a network that ONNX Runtime can open", path) from error
 
@@ -99,26 +117,35 @@ class KerasEngine:
 
     def __init__(self, models: Sequence[Model]) -> None:
         from otoptic.nets.runtime import device_name, has_gpu
-        from otoptic.training.model_folder import load_keras
 
         log.info("running on %s", device_name())
-        self.batch_size = (64 if has_gpu() else 16) // (16 if models[0].card.input.geometry else 1)
-        self._network = Loader(lambda fold, _: load_keras(fold.folder))
+        takes_volumes = any(model.card.input.kind == "volume" for model in models)
+        self.batch_size = (64 if has_gpu() else 16) // (16 if takes_volumes else 1)
+        self._network = Loader(self._open)
 
-    def outputs(self, folds: Sequence[Fold], batch: np.ndarray) -> np.ndarray:
-        """The folds' outputs, (batch, folds, outputs)."""
-        full = np.resize(batch, (self.batch_size, *batch.shape[1:]))
-        outputs = [self._network(fold, KERAS_FILE).predict_on_batch(full) for fold in folds]
-        return np.stack(outputs, axis=1)[: len(batch)]
+    def run(self, folds: Sequence[Fold], batch: np.ndarray) -> Results:
+        """Each fold runs its whole network."""
+        each = [self._network(fold, KERAS_FILE)(batch) for fold in folds]
+        outputs, summaries = zip(*each, strict=True)
+        return Results(np.stack(outputs, axis=1), np.stack(summaries, axis=1), [])
+
+    def _open(self, fold: Fold, _: str) -> Callable:
+        from otoptic.nets.runtime import in_one_batch_size, keras
+        from otoptic.training.model_folder import load_keras
+
+        network = load_keras(fold.folder)
+        maps = network.get_layer(fold.card.feature_layer).output
+        summary = keras.ops.mean(maps, axis=tuple(range(1, maps.ndim - 1)))
+        both = keras.Model(network.input, (network.output, summary))
+        return in_one_batch_size(both, self.batch_size)
 
 
 def gpu_break_even(models: Sequence[Model]) -> int:
     """The number of inputs that would keep the CPU busy for as long as Keras takes to start."""
-    start_s = _KERAS_START_S + _KERAS_FOLD_S * sum(len(model.folds) for model in models)
     work = sum(
         model.card.multiply_adds
         * view_count(model.card.views)
         * len({*map(_backbone, model.folds)})
         for model in models
     )
-    return 1 + int(start_s * _CORE_MULTIPLY_ADDS_PER_S * cores() / max(work, 1))
+    return 1 + int(break_even(sum(len(model.folds) for model in models)) / max(work, 1))

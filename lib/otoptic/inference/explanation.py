@@ -4,17 +4,18 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from otoptic.cohort.sources import source_of
 from otoptic.errors import OnError, OtopticError, Source, UsageError, raise_error, reporting, some
 from otoptic.files import output_stem
-from otoptic.inference.batches import Prepared, Scored, prepared
-from otoptic.inference.engines import Loader, OnnxEngine
+from otoptic.inference.batches import Prepared, prepared, score_chunk
+from otoptic.inference.engines import Loader, OnnxEngine, Results
 from otoptic.inference.heatmap_files import write_heatmap
 from otoptic.inference.models import Fold, Model, open_model
-from otoptic.inference.prediction import answer, noting_training_data
+from otoptic.inference.prediction import answer, with_caveats
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
@@ -24,19 +25,34 @@ from otoptic.records import Record
 from otoptic.tables.inputs import Inputs
 from otoptic.tables.names import value_key
 from otoptic.training.card import Card
-from otoptic.training.decisions import leading_class
-from otoptic.training.scoring import score_inputs
+from otoptic.training.decisions import DEFAULT_THRESHOLD, leading_class
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class GradcamOptions:
-    classes: tuple[str, ...] = ()  # by default the predicted one; for CT, the positive one
+    """What `gradcam` explains, and how. Each field is an option of the command.
+
+    Attributes:
+        classes: By default the predicted one; for CT, the positive one.
+        method: `gradcam`, `hirescam` or `saliency`.
+        layer: By default the backbone's output; for saliency, the input.
+        labels: A table to join to the records, as a file or in memory.
+        smooth: Average with a half turn, and blur. By default, for a pretrained backbone's
+            coarse last map.
+        always: Decide even for an input unlike the training data.
+
+    Example:
+        GradcamOptions(classes=("fungal",), method="hirescam")
+    """
+
+    classes: tuple[str, ...] = ()
     method: Method = "gradcam"
-    layer: str | None = None  # by default the card's feature_layer; for saliency, the input
-    labels: Source | None = None  # a table to join to the records
-    smooth: bool | None = None  # by default, for an ImageNet backbone's coarse last map
+    layer: str | None = None
+    labels: Any = None
+    smooth: bool | None = None
+    always: bool = False
 
 
 def gradcam(
@@ -46,12 +62,24 @@ def gradcam(
     options: GradcamOptions | None = None,
     on_error: OnError = raise_error,
 ) -> Iterator[Record]:
-    """Write an overlay and a heatmap for each input and class, and yield their records."""
-    options = options or GradcamOptions()
-    opened = model if isinstance(model, Model) else open_model(model)
+    """Write an overlay and a heatmap for each input and class, and yield their records.
+
+    Args:
+        model: A model folder, a run or an export, by its path or from `open_model`.
+        inputs: As in `predict`, whose records it also takes.
+        folder: Where the files go.
+        options: What to explain, and how.
+        on_error: Takes the error of each bad input. By default the first one is raised.
+
+    Example:
+        for record in gradcam("run", "photo.jpg", "maps"):
+            print(record["class"], record["overlay"])
+    """
+    options, opened = options or GradcamOptions(), open_model(model)
     explainer = _Explainer(opened, Path(folder), options)
     found = labelled(find_inputs(inputs, opened.card.input, on_error), opened.card, options.labels)
-    return noting_training_data(_explained(explainer, with_frames(found, on_error), on_error))
+    explained = _explained(explainer, with_frames(found, on_error), on_error)
+    return with_caveats(explained, options.always)
 
 
 def _explained(
@@ -70,7 +98,7 @@ class _Explainer:
     """The usual layer's gradients come from the ONNX twin; any other's need Keras."""
 
     def __init__(self, model: Model, folder: Path, options: GradcamOptions) -> None:
-        if options.smooth and model.card.input.kind == "volume":
+        if options.smooth and model.card.input.kind in ("volume", "slabs"):
             raise UsageError("--smooth is for pictures; this model takes volumes")
         self.model, self.folder, self.options = model, folder, options
         self.engine = OnnxEngine([model])
@@ -78,7 +106,8 @@ class _Explainer:
         usual = model.card.feature_layer
         self.layer = options.layer or ("image" if options.method == "saliency" else usual)
         self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
-        coarse = self.layer == usual and BACKBONES[model.card.network.backbone].pretrained
+        pretrained = BACKBONES[model.card.network.backbone].pretrained
+        coarse = self.layer == usual and pretrained and model.card.input.kind != "slabs"
         self.smooth = coarse if options.smooth is None else options.smooth
 
     def explain(self, record: Record) -> list[Record]:
@@ -91,27 +120,22 @@ class _Explainer:
             what = (item.key, self.model.path.absolute(), name, *how.values())
             stem = self.folder / output_stem(record["case"], "\0".join(map(str, what)))
             signed, probability = self._map(item, features, index), scored["scores"][name]
+            threshold = _threshold(self.model, list(features), index)
+            caption = _caption(name, probability, threshold, scored.get("unfamiliar", False))
             try:
-                files = write_heatmap(stem, record, card.input, signed, name, probability)
+                files = write_heatmap(stem, record, card.input, signed, caption, probability)
             except OSError as error:  # not an InputError: every later input would fail too
                 raise OtopticError(error.strerror or str(error), self.folder) from error
-            results.append(scored | {"class": name, "probability": probability} | files | how)
+            explained = {"class": name, "probability": probability, "threshold": threshold}
+            results.append(scored | explained | files | how)
         return results
 
     def _score(self, item: Prepared) -> tuple[Record, dict[Fold, np.ndarray]]:
         """`predict`'s answer, and each fold's features for the first view: the input itself."""
         model, folds = self.model, item.folds[self.model]
-        features: dict[Fold, np.ndarray] = {}
-
-        def forward(batch: np.ndarray) -> np.ndarray:
-            outputs, maps = self.engine.run(folds, batch)
-            for fold, each in zip(folds, maps, strict=True):
-                features.setdefault(fold, each[:1])
-            return outputs
-
-        inputs = item.pixels[model][None]
-        scores = score_inputs(forward, inputs, model.card.views, model.card.task)[0]
-        scored = Scored(item.record, {model: dict(zip(folds, scores, strict=True))})
+        seen: list[Results] = []
+        (scored,) = score_chunk(self.engine, [item], seen)
+        features = {fold: maps[:1] for fold, maps in zip(folds, seen[0].maps, strict=True)}
         return answer([scored], {model: list(folds)}, model.card), features
 
     def _map(self, item: Prepared, features: dict[Fold, np.ndarray], index: int) -> np.ndarray:
@@ -120,7 +144,7 @@ class _Explainer:
         if not self.smooth:
             return signed
         turned = np.flip(inputs, (1, 2)).copy()
-        features = dict(zip(features, self.engine.run(list(features), turned)[1], strict=True))
+        features = dict(zip(features, self.engine.run(list(features), turned).maps, strict=True))
         return smoothed(signed, self._evidence(turned, features, index))
 
     def _evidence(
@@ -136,8 +160,27 @@ class _Explainer:
                 activations, gradients = self.keras(fold, self.layer)(inputs, direction)
             else:
                 gradients = self.engine.gradients(fold, activations, direction)
+                if card.network.taps and fold.familiarity:
+                    # These features are never zero: only a departure from the usual is evidence.
+                    activations = activations - fold.familiarity.mean
             maps.append(evidence(activations[0], gradients[0], self.options.method))
         return np.mean(maps, axis=0)
+
+
+def _threshold(model: Model, folds: list[Fold], index: int) -> float | None:
+    """The probability from which the class is chosen; None where the highest one wins."""
+    card, thresholds = model.card, model.thresholds(folds)
+    if card.task == "multiclass":
+        return None
+    if card.task == "binary" and index == 0:
+        return 1 - thresholds.get(card.classes[1], DEFAULT_THRESHOLD)
+    return thresholds.get(card.classes[index], DEFAULT_THRESHOLD)
+
+
+def _caption(name: str, probability: float, threshold: float | None, unfamiliar: bool) -> str:
+    rule = "the highest score decides" if threshold is None else f"threshold {threshold:.2f}"
+    caption = f"{name} {probability:.2f}, {rule}"
+    return f"UNFAMILIAR INPUT: {caption}" if unfamiliar else caption
 
 
 def _keras_gradients(model: Model, layer: str) -> Loader:

@@ -7,35 +7,51 @@ import numpy as np
 from otoptic.cohort.pixels import read_picture, read_region
 from otoptic.files import write_bytes
 from otoptic.images import write_image
-from otoptic.inference.overlays import captioned, overlay, volume_overlay
+from otoptic.inference.overlays import picture_panels, sheet, volume_panels, within
 from otoptic.nets.heatmaps import heatmap
+from otoptic.nets.slabs import back_projected
 from otoptic.nifti import write_nifti
 from otoptic.records import Record
 from otoptic.regions import Region, array_bytes
 from otoptic.training.card import InputSpec
 from otoptic.training.preprocess import central_slice, scaled_volume
 
+_MOST_ARRAY_PX = 1024  # along the longer side: a map has a few hundred cells, a phone 12 megapixels
+
 
 def write_heatmap(
-    stem: Path, record: Record, spec: InputSpec, signed: np.ndarray, name: str, probability: float
+    stem: Path,
+    record: Record,
+    spec: InputSpec,
+    signed: np.ndarray,
+    caption: str,
+    probability: float,
 ) -> Record:
-    """Write a map of evidence for the class `name` at its input's size. Returns the new fields."""
-    fields: Record = {"empty": not (signed > 0).any()}
+    """Write a map of evidence at its input's size, and draw it. Returns the new fields."""
+    fields: Record = {}
     if spec.kind == "photo":
-        picture = read_picture(record)
+        picture = within(
+            read_picture(record, _MOST_ARRAY_PX, as_stored=spec.as_stored), _MOST_ARRAY_PX
+        )
         heat = heatmap(signed, picture.shape[:2])
-        drawn = overlay(picture, heat)
+        panels = picture_panels(picture, heat)
     else:
         region = read_region(record)
+        if spec.kind == "slabs":
+            signed = back_projected(signed, region.voxels.shape)
         heat = heatmap(signed, region.voxels.shape[: signed.ndim]) * np.float32(probability)
         volume = scaled_volume(region, spec)
-        whole = spec.kind == "volume"
-        drawn = volume_overlay(volume, heat) if whole else overlay(central_slice(volume), heat)
-        fields |= _placed(f"{stem}.nii.gz", heat, region)
-    caption = f"{name} {probability:.2f}{' (empty map)' if fields['empty'] else ''}"
+        is_slice = spec.kind == "slice"
+        panels = (
+            picture_panels(central_slice(volume), heat) if is_slice else volume_panels(volume, heat)
+        )
+        fields = _placed(f"{stem}.nii.gz", heat, region)
+    empty = not (signed > 0).any()
     array = write_bytes(f"{stem}.npy", array_bytes(heat))
-    drawn_path = write_image(f"{stem}.png", captioned(drawn, caption))
-    return {"overlay": str(drawn_path), "heatmap": str(array)} | fields
+    drawn = write_image(
+        f"{stem}.png", sheet(*panels, f"{caption} (empty map)" if empty else caption)
+    )
+    return {"overlay": str(drawn), "heatmap": str(array), "empty": empty} | fields
 
 
 def _placed(path: str, heat: np.ndarray, region: Region) -> Record:

@@ -2,26 +2,31 @@
 
 import logging
 import re
+import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from statistics import fmean
+from tempfile import TemporaryDirectory
 
-from otoptic.errors import InputError, Source, UsageError, some
+from otoptic.errors import InputError, Source, UsageError, parsing, some
 from otoptic.files import natural_key
+from otoptic.inference.archive import unpack
+from otoptic.nets.familiarity import Familiarity
 from otoptic.training.card import (
     CARD,
     CASES,
+    FAMILIAR_FILE,
     RUN_CARD,
     Card,
     Cases,
     RunCard,
+    checked_file,
     read_card,
     read_stored,
 )
-from otoptic.training.decisions import DEFAULT_THRESHOLD, Thresholds
+from otoptic.training.decisions import Thresholds, mean_thresholds
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +38,7 @@ class Fold:
     folder: Path
     card: Card
     trained: frozenset[str]
+    familiarity: Familiarity | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,27 +66,48 @@ class Model:
         return mean_thresholds([fold.card.thresholds for fold in folds])
 
 
-def mean_thresholds(each: Sequence[Thresholds]) -> Thresholds:
-    """Thresholds for a mean of scores, from those of its members."""
-    names = {name for thresholds in each for name in thresholds}
-    return {name: fmean(t.get(name, DEFAULT_THRESHOLD) for t in each) for name in names}
+def open_model(path: Source | Model) -> Model:
+    """Open a model once, to give to any number of `predict` and `gradcam` calls.
 
+    Args:
+        path: A model folder, a run, or a file from `export_model`. A model that is already open
+            is returned as it is.
 
-def open_model(path: Source) -> Model:
-    """Read the cards of a model folder or a run. The networks are loaded when first needed."""
+    Example:
+        model = open_model("run")
+        print(model.card.classes)
+    """
+    if isinstance(path, Model):
+        return path
     path = Path(path)
-    if path.is_file():
-        hint = "; predict --from-h5 converts it" if path.suffix.lower() == ".h5" else ""
-        raise InputError(f"a file, where a model folder or a run comes first{hint}", path)
-    if (path / CARD).exists():
-        return Model(path, (_open_fold(path),))
-    names = [entry.name for entry in path.iterdir() if re.fullmatch(r"fold-\d+", entry.name)]
+    if not path.is_file():
+        return _open_folder(path, path)
+    scratch = TemporaryDirectory(prefix="otoptic-")
+    unpack(path, Path(scratch.name))
+    model = _open_folder(Path(scratch.name), path)
+    weakref.finalize(model, scratch.cleanup)
+    return model
+
+
+def _open_folder(folder: Path, path: Path) -> Model:
+    if (folder / CARD).exists():
+        return Model(path, (_open_fold(folder),))
+    names = [entry.name for entry in folder.iterdir() if re.fullmatch(r"fold-\d+", entry.name)]
     if not names:
         raise InputError(f"no model here: neither a {CARD} nor a finished fold", path)
-    folds = tuple(_open_fold(path / name) for name in sorted(names, key=natural_key))
+    folds = tuple(_open_fold(folder / name) for name in sorted(names, key=natural_key))
     if len({(f.card.task, f.card.classes, f.card.input, f.card.views) for f in folds}) > 1:
         raise InputError("its folds differ in classes or input, so they are not one run", path)
-    run = read_stored(path / RUN_CARD, RunCard) if (path / RUN_CARD).exists() else RunCard()
+    if not (folder / RUN_CARD).exists():
+        if len(folds) > 1 and folds[0].card.thresholds:
+            log.warning(
+                "%s: without %s, the threshold is the mean of the folds' and not the run's;"
+                " predict RUN --export FILE copies a run whole",
+                path,
+                RUN_CARD,
+            )
+        return Model(path, folds)
+    run = read_stored(folder / RUN_CARD, RunCard)
     if len(folds) < run.folds:
         log.warning("%s: only %d of %d folds are finished", path, len(folds), run.folds)
         return Model(path, folds)
@@ -90,7 +117,7 @@ def open_model(path: Source) -> Model:
 def open_models(paths: Source | Model | Iterable[Source | Model]) -> list[Model]:
     """The members of an ensemble. Their networks and sizes may differ, but not their question."""
     given = [paths] if isinstance(paths, str | PathLike | Model) else paths
-    first, *others = (each if isinstance(each, Model) else open_model(each) for each in given)
+    first, *others = map(open_model, given)
     for other in others:
         if (other.card.task, other.card.classes) != (first.card.task, first.card.classes):
             found, wanted = some(other.card.classes), some(first.card.classes)
@@ -101,4 +128,9 @@ def open_models(paths: Source | Model | Iterable[Source | Model]) -> list[Model]
 
 
 def _open_fold(folder: Path) -> Fold:
-    return Fold(folder, read_card(folder), frozenset(read_stored(folder / CASES, Cases).trained))
+    card, familiarity = read_card(folder), None
+    if FAMILIAR_FILE in card.file_hashes:
+        path = checked_file(folder, card, FAMILIAR_FILE)
+        with parsing(".npz", path):
+            familiarity = Familiarity.from_bytes(path.read_bytes())
+    return Fold(folder, card, frozenset(read_stored(folder / CASES, Cases).trained), familiarity)

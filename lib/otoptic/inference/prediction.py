@@ -9,14 +9,14 @@ import numpy as np
 
 from otoptic.errors import OnError, Source, UsageError, raise_error, some
 from otoptic.inference.batches import EngineName, Scored, score_records
-from otoptic.inference.models import Fold, Model, mean_thresholds, open_models
+from otoptic.inference.models import Fold, Model, open_models
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.records import Record
 from otoptic.tables.inputs import Inputs
-from otoptic.tables.predictions import placed, predictions_csv
+from otoptic.tables.predictions import UNFAMILIAR, WITHHELD, placed, predictions_csv
 from otoptic.training.card import Card
-from otoptic.training.decisions import Thresholds, merge_case, scored_record
+from otoptic.training.decisions import Thresholds, mean_thresholds, merge_case, scored_record
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class PredictOptions:
         threshold: Decide at this score, not the model's own.
         engine: `onnx`, `keras`, or `auto` for Keras only where a GPU repays its start-up.
         track: Wraps the stream of scored images, for a progress bar.
+        always: Decide even for an input unlike the training data.
 
     Example:
         PredictOptions(by_case=True, labels="labels.csv")
@@ -46,6 +47,7 @@ class PredictOptions:
     threshold: float | None = None
     engine: EngineName = "auto"
     track: Callable[[Iterable[Scored]], Iterable[Scored]] = iter
+    always: bool = False
 
 
 def predict(
@@ -103,18 +105,29 @@ def _predict(
     scored = options.track(score_records(models, images, options.engine, on_error))
     units = _cases(scored) if options.by_case else ([image] for image in scored)
     answers = (each for unit in units for each in _answers(unit, card, options))
-    return noting_training_data(answers)
+    return with_caveats(answers, options.always)
 
 
-def noting_training_data(answers: Iterable[Record]) -> Iterator[Record]:
-    """Pass the answers on, then name the cases whose scores say nothing about new patients."""
+def with_caveats(answers: Iterable[Record], always: bool) -> Iterator[Record]:
+    """Pass the answers on, withholding the decision on unfamiliar inputs unless `always`. Then
+    name those, and the cases whose scores say nothing about new patients."""
+    cases: dict[str, None] = {}
     seen: dict[str, None] = {}
+    unfamiliar: dict[str, None] = {}
     for answer in answers:
+        cases[answer["case"]] = None
         if answer.get("trained_on"):
             seen[answer["case"]] = None
-        yield answer
+        if answer.get(UNFAMILIAR):
+            unfamiliar[answer["case"]] = None
+        declined = answer.get(UNFAMILIAR) and not always
+        yield answer | {"prediction": None, WITHHELD: answer["prediction"]} if declined else answer
     if seen:
         log.warning("no fold held out %s, so those scores are optimistic (trained_on)", some(seen))
+    if unfamiliar:
+        outcome = "so do not trust their" if always else "and without --always get no"
+        message = "%d of %d cases are unlike the training data, %s diagnosis: %s"
+        log.warning(message, len(unfamiliar), len(cases), outcome, some(unfamiliar))
 
 
 def _cases(scored: Iterable[Scored]) -> Iterable[list[Scored]]:
@@ -153,7 +166,10 @@ def answer(
     thresholds: Thresholds = mean_thresholds([m.thresholds(folds) for m, folds in panel.items()])
     if threshold is not None:
         thresholds = dict.fromkeys(card.classes, threshold)
-    records = [scored_record(i.record, _mean(i, panel), card, thresholds) for i in images]
+    records = [
+        scored_record(image.record, _mean(image, panel), card, thresholds) | _doubt(image, panel)
+        for image in images
+    ]
     merged = merge_case(records, card, thresholds) if len(records) > 1 else records[0]
     if any(record.get("trained_on") for record in records):
         merged["trained_on"] = True
@@ -167,3 +183,10 @@ def _mean(image: Scored, panel: Panel) -> np.ndarray:
         for model, folds in panel.items()
     ]
     return np.mean(means, axis=0)
+
+
+def _doubt(image: Scored, panel: Panel) -> Record:
+    """Whether the folds that answer find the image unfamiliar; nothing if they cannot tell."""
+    asked = [fold for folds in panel.values() for fold in folds if fold in image.strangeness]
+    strangeness = [image.strangeness[fold] for fold in asked]
+    return {UNFAMILIAR: bool(np.mean(strangeness) > 1)} if asked else {}

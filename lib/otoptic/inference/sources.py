@@ -21,6 +21,8 @@ from otoptic.regions import REGION_SUFFIXES, Region, read_regions, region_of
 from otoptic.tables.inputs import Inputs, each_given
 from otoptic.training.card import InputSpec
 
+FOLDERS = "_folders"  # those that a file was found in, until `labelled` has read them
+
 _NPY_MAGIC = b"\x93"
 
 
@@ -48,7 +50,8 @@ def _from_files(
             yield from _piped_ears()
     else:
         items = chain([first], items)
-    yield from (written(record) for record, _ in each_input(items, suffixes, on_error))
+    for record, folders in each_input(items, suffixes, on_error):
+        yield written(record) | ({FOLDERS: folders} if folders else {})
 
 
 def _is_one_in_memory(item: object, spec: InputSpec) -> bool:
@@ -73,7 +76,7 @@ def _in_memory(item: Any, case: str, spec: InputSpec) -> Record:
             got = f"{item.dtype} of shape {item.shape}"
             raise InputError(f"a picture is uint8 of shape (rows, columns, 3), in RGB; got {got}")
         item = Image.fromarray(item)
-    return {"case": case, LOADED: pixels_of(item)}
+    return {"case": case, LOADED: pixels_of(item, as_stored=spec.as_stored)}
 
 
 def written(record: Record) -> Record:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otoptic.cohort.classes import Labelling, with_truth
+from otoptic.cohort.sources import with_folder_labels
 from otoptic.errors import InputError, reporting, some
+from otoptic.inference.sources import FOLDERS
 from otoptic.records import Record
 from otoptic.tables.joining import attach
 from otoptic.tables.names import all_named, find_name
@@ -16,22 +18,46 @@ log = logging.getLogger(__name__)
 
 
 def labelled(records: Iterable[Record], card: Card, table: Any) -> Iterator[Record]:
-    """Join the table, if any, and add `truth` or `truth_<label>` where a record has labels."""
+    """Join the table, if any, and add `truth` or `truth_<label>` where a record has labels, or
+    else lies in a class's folder."""
     has_table = table is not None
     if has_table:
         records = attach(list(records), table, card.labels)
     unread: list[InputError] = []
+    other_folders: dict[str, None] = {}
     found = 0
     for record in records:
+        folders = record.pop(FOLDERS, ())
         with reporting(record["case"], unread.append):
             if labelling := _labelling(record, card, has_table):
                 record = with_truth(record, labelling, card.classes)
                 found += 1
+            elif folders and not has_table:
+                filed = _with_folder_truth(record, folders, card)
+                if filed:
+                    record, found = filed, found + 1
+                else:
+                    other_folders["/".join(folders)] = None
         yield record
     if unread:
         log.warning("no truth for %d inputs: %s", len(unread), some(unread, 2))
     elif has_table and not found:
         log.warning("the table gives no input the model's label, %s", some(card.labels))
+    elif found and other_folders:
+        log.warning("no truth from folders that name no class: %s", some(other_folders))
+
+
+def _with_folder_truth(record: Record, folders: tuple[str, ...], card: Card) -> Record | None:
+    """None unless the folder names a class. Any other could be a patient's or a visit's, so a
+    merge of all the rest (`NEW=*`) does not claim it."""
+    filed = with_folder_labels([(record, folders)])[0]
+    if card.task == "multilabel" or card.bands or "label" not in filed.keys() - record.keys():
+        return None
+    merge = tuple(rule for rule in card.merge if "*" not in rule)
+    try:
+        return with_truth(filed, Labelling(("label",), merge), card.classes)
+    except InputError:
+        return None
 
 
 def _labelling(record: Record, card: Card, has_table: bool) -> Labelling | None:

@@ -4,13 +4,31 @@ import os
 from importlib.metadata import distributions
 from pathlib import Path
 
+from otoptic.parallel import cores
+
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")  # Linux's, and that of Linux within Windows
+_CORE_MULTIPLY_ADDS_PER_S = 25e9
+_KERAS_START_S, _KERAS_NETWORK_S = 10.0, 5.0
 
 
 def gpu_in_sight() -> bool:
     """Whether an NVIDIA driver is there, told without the seconds that importing Keras takes."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not hidden and any(Path(device).exists() for device in _DRIVER_FILES)
+
+
+def break_even(networks: int) -> float:
+    """The multiply-adds that the CPU does while Keras starts and loads that many networks."""
+    return (_KERAS_START_S + _KERAS_NETWORK_S * networks) * _CORE_MULTIPLY_ADDS_PER_S * cores()
+
+
+def gpu_repays(multiply_adds: float, networks: int = 1) -> bool:
+    """Whether there is a working GPU, and so much to do that it is worth starting Keras."""
+    if multiply_adds < break_even(networks) or not gpu_in_sight():
+        return False
+    from otoptic.nets.runtime import has_gpu
+
+    return has_gpu()
 
 
 def why_unused(backend: str) -> str:

@@ -39,7 +39,10 @@ def smoothed(signed: np.ndarray, of_turned: np.ndarray) -> np.ndarray:
 def heatmap(signed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The positive evidence at the input's size, with its peak at 1; zeros if there is none."""
     positive = np.maximum(signed, 0, dtype=np.float32)
-    heat = cv2.resize(positive, shape[::-1]) if len(shape) == 2 else _spread(positive, shape)
+    if len(shape) == 2:
+        heat = cv2.resize(positive, shape[::-1])
+    else:
+        heat = positive if positive.shape == shape else _spread(positive, shape)
     peak = heat.max()
     return heat / peak if peak > 0 else heat
 

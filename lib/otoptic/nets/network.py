@@ -97,7 +97,7 @@ def _features(
         x = layers.Rescaling(1 / 127.5, -1.0)(image)
     else:
         x = layers.Rescaling((1 / (255 * _STD)).tolist(), (-_MEAN / _STD).tolist())(image)
-    maps = []
+    maps: list[Tensor] = []
     for name in BACKBONES[spec.backbone].parts or [spec.backbone]:
         if maps:  # the transformer of a pair, whose patches must lie on the other's cells
             x = layers.Resizing(*(side // _CELL_PX * PATCH_PX for side in x.shape[1:3]))(x)

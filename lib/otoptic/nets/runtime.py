@@ -3,9 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from otoptic.nets.devices import gpu_in_sight, why_unused
 
@@ -34,6 +37,16 @@ def has_gpu() -> bool:
 def device_name() -> str:
     """The device and backend, for a message: `CPU (tensorflow)`."""
     return f"{_gpu_name() or 'CPU'} ({keras.backend.backend()})"
+
+
+def in_one_batch_size(model: "keras.Model", size: int) -> Callable[[np.ndarray], Any]:
+    """The model as a function of at most `size` inputs, which XLA then compiles only once."""
+
+    def forward(batch: np.ndarray) -> Any:
+        full = np.resize(np.asarray(batch, np.float32), (size, *batch.shape[1:]))
+        return keras.tree.map_structure(lambda x: x[: len(batch)], model.predict_on_batch(full))
+
+    return forward
 
 
 def _gpu_name() -> str | None:
@@ -89,4 +102,4 @@ if keras.backend.backend() == "jax":
 if gpu_in_sight() and not has_gpu():
     log.warning("the NVIDIA card is not used: %s", why_unused(keras.backend.backend()))
 
-__all__ = ["device_name", "has_gpu", "keras"]
+__all__ = ["device_name", "has_gpu", "in_one_batch_size", "keras"]

@@ -27,7 +27,7 @@ def best_and_worst(
     for record in records:
         if record.get("truth") == name or record.get(f"truth_{name}") in (1, "1"):
             key = (record["case"], record.get("image"), record.get("frame"))
-            if key not in images or record["class"] == name:
+            if key not in images or record.get("class") == name:
                 images[key] = record
     ranked = sorted(images.values(), key=lambda record: -record["scores"][name])
     best = ranked[: min(count, (len(ranked) + 1) // 2)]

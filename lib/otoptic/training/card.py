@@ -8,11 +8,24 @@ import msgspec
 from otoptic.errors import InputError
 from otoptic.files import content_hash
 from otoptic.nets.specs import NetworkSpec, Task
-from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, WINDOW_HU
+from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, WINDOW_HU, CenterOn
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, CASES, RUN_CARD = "card.json", "cases.json", "run.json"
 KERAS_FILE, ONNX_FILE, HEAD_FILE = "model.keras", "model.onnx", "head.onnx"
+# In place of KERAS_FILE, where folds share a frozen backbone.
+BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE = "backbone.keras", "backbone.onnx"
+HEAD_WEIGHTS_FILE = "head.npz"
+FAMILIAR_FILE = "familiar.npz"
+MODEL_FILES = (
+    KERAS_FILE,
+    ONNX_FILE,
+    HEAD_FILE,
+    BACKBONE_KERAS_FILE,
+    BACKBONE_ONNX_FILE,
+    HEAD_WEIGHTS_FILE,
+    FAMILIAR_FILE,
+)
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=2048)]
 Stored = TypeVar("Stored")
@@ -24,20 +37,24 @@ class Geometry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     shape: tuple[Side, Side, Side] = DEFAULT_SIZE
     spacing_mm: tuple[float, float, float] = DEFAULT_SPACING_MM
     mirrored: bool = False  # left ears, so that they look like right ones
+    aligned: bool = False  # in the plane of the horizontal canal
+    center_on: CenterOn = "hsc"
 
 
 class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a network is fed: a photograph, a volume, or a volume's central slice.
+    """What a network is fed: a photograph, a volume, its central slice, or a picture of its slabs.
 
     Pictures are resized to `size` (rows, columns); volumes never are. Voxels are mapped to 0..1
-    from `window_hu`, from the range of their whole scan, or from 0..255 (`bytes`).
+    from `window_hu`, from the range of their whole scan, or from 0..255 (`bytes`). A recipe's
+    `auto` becomes `photo` or `slabs`, by its data.
     """
 
-    kind: Literal["photo", "volume", "slice"] = "photo"
+    kind: Literal["photo", "volume", "slice", "slabs", "auto"] = "photo"
     size: tuple[Side, ...] | None = None
     intensity: Literal["window", "scan_range", "bytes"] = "window"
     window_hu: tuple[float, float] = WINDOW_HU
     geometry: Geometry | None = None
+    as_stored: bool = False  # ignore a photograph's colour profile and its true number of bits
 
     def __post_init__(self) -> None:
         sides = 3 if self.kind == "volume" else 2
@@ -84,6 +101,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     recipe: dict[str, Any] = {}
     seed: int = 0
     fold: int | None = None
+    weights: dict[str, str] = {}  # where the backbone's came from, and their revision or hash
+    accelerated: bool = False  # trained the GPU's way
     # The rest is filled in when the model is saved.
     versions: dict[str, str] = {}
     parameters: int = 0
@@ -100,11 +119,16 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         if self.input.size is None or (self.input.kind != "photo" and not self.input.geometry):
             raise ValueError("the input's size and geometry must be settled")
 
+    @property
+    def shares_backbone(self) -> bool:
+        """Whether the backbone is in files of its own, which a run's folds have in common."""
+        return BACKBONE_ONNX_FILE in self.file_hashes
+
 
 class Cases(msgspec.Struct, frozen=True):
     """Content keys of the inputs that shaped a model (validation too), and of its test inputs."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     trained: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
 
@@ -112,7 +136,7 @@ class Cases(msgspec.Struct, frozen=True):
 class RunCard(msgspec.Struct, frozen=True):
     """What prediction reads of a run. Thresholds are None until every fold is done."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     folds: int = 0
     thresholds: dict[str, float] | None = None
 
@@ -123,7 +147,11 @@ class _Versioned(msgspec.Struct):
 
 def read_card(folder: Path) -> Card:
     """The card of a model folder."""
-    return read_stored(Path(folder, CARD), Card)
+    card = read_stored(Path(folder, CARD), Card)
+    if card.format_version > 1:
+        return card
+    as_trained = msgspec.structs.replace(card.input, as_stored=True)
+    return msgspec.structs.replace(card, input=as_trained)
 
 
 def read_stored(path: Path, kind: type[Stored]) -> Stored:

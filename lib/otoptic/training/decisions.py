@@ -1,6 +1,7 @@
 """From class scores to a decision, for one image and for a case of several."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import mean
 
 import numpy as np
 
@@ -21,7 +22,16 @@ def decide(scores: np.ndarray, card: Card, thresholds: Thresholds) -> str | list
         for name, score in zip(card.classes, scores, strict=True)
         if score >= thresholds.get(name, DEFAULT_THRESHOLD)
     ]
-    return reached if card.task == "multilabel" else card.classes[card.classes[1] in reached]
+    if card.task == "multilabel":
+        return reached
+    negative, positive = card.classes
+    return positive if positive in reached else negative
+
+
+def mean_thresholds(each: Sequence[Thresholds]) -> dict[str, float]:
+    """Thresholds for a mean of scores, from those of its members."""
+    names = dict.fromkeys(name for thresholds in each for name in thresholds)
+    return {name: mean(t.get(name, DEFAULT_THRESHOLD) for t in each) for name in names}
 
 
 def scored_record(
@@ -46,13 +56,17 @@ def by_case(
 
 
 def merge_case(images: Sequence[Record], card: Card, thresholds: Thresholds | None) -> Record:
-    """Combine a case's scored images by the card's rule, keeping the image that speaks most for
-    the leading class and the fields that all agree on."""
-    scores = np.array([[image["scores"][name] for name in card.classes] for image in images])
+    """Combine a case's scored images by the card's rule: its familiar ones, if it has any.
+
+    The result keeps the image that speaks most for the leading class, and the fields that all
+    agree on.
+    """
+    voting = [image for image in images if not image.get("unfamiliar")] or images
+    scores = np.array([[image["scores"][name] for name in card.classes] for image in voting])
     merged = scored_record({}, combine(scores, card.views.rule, card.task), card, thresholds)
-    deciding = images[int(scores[:, leading_class(merged, card)].argmax())]
-    pointer = {name: deciding[name] for name in ("image", "video", "frame") if name in deciding}
-    return common_fields(images) | pointer | merged
+    deciding = voting[int(scores[:, leading_class(merged, card)].argmax())]
+    kept = ("image", "video", "frame", "unfamiliar")
+    return common_fields(images) | {n: deciding[n] for n in kept if n in deciding} | merged
 
 
 def leading_class(scored: Record, card: Card) -> int:

@@ -1,23 +1,21 @@
 """Writing a model folder whole, and loading its Keras network without running anything in it."""
 
-import shutil
 from collections.abc import Iterable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
-from otoptic import __version__
-from otoptic.errors import InputError, UsageError
-from otoptic.files import content_hash, write_whole
+from otoptic.errors import InputError
+from otoptic.nets.freezing import split_at
 from otoptic.nets.network import build_network, centre_logits
 from otoptic.nets.onnx.export import export_twin, multiply_adds
 from otoptic.nets.runtime import keras
 from otoptic.nets.specs import feature_layer, uses_softmax
 from otoptic.training.card import (
-    CARD,
-    CASES,
+    BACKBONE_KERAS_FILE,
     HEAD_FILE,
+    HEAD_WEIGHTS_FILE,
     KERAS_FILE,
     ONNX_FILE,
     Card,
@@ -25,6 +23,7 @@ from otoptic.training.card import (
     checked_file,
     read_card,
 )
+from otoptic.training.saving import describe_model, library_versions, new_model_folder
 
 
 def save_model(
@@ -40,23 +39,9 @@ def save_model(
 
     `trained` and `held_out` are content keys. Only with `force` is an earlier model replaced.
     """
-    folder = Path(folder).absolute()
-    if folder.exists() and any(folder.iterdir()) and not (force and (folder / CARD).exists()):
-        held = "a model; --force replaces it" if (folder / CARD).exists() else "other files"
-        raise UsageError(f"the folder already holds {held}", folder)
     cases = Cases(trained=tuple(sorted(set(trained))), held_out=tuple(sorted(set(held_out))))
-    with write_whole(folder) as partial:
-        partial.mkdir()
-        card = _write_networks(partial, model, card)
-        files = {CARD: _readable(card), CASES: _readable(cases), **(extra or {})}
-        for name, content in files.items():
-            (partial / name).write_bytes(content)
-        # No rename replaces a full folder, so the old one steps aside until the new one is in.
-        old = partial.with_name(f"{partial.name}-replaced")
-        if force and folder.exists():
-            folder.rename(old)
-    shutil.rmtree(old, ignore_errors=True)
-    return card
+    with new_model_folder(folder, force) as partial:
+        return describe_model(partial, write_networks(partial, model, card), cases, extra or {})
 
 
 def load_keras(folder: Path) -> keras.Model:
@@ -66,13 +51,25 @@ def load_keras(folder: Path) -> keras.Model:
     description of its layers, which could name any code, is never looked at.
     """
     card = read_card(folder)
-    path = checked_file(folder, card, KERAS_FILE)
+    names = (BACKBONE_KERAS_FILE, HEAD_WEIGHTS_FILE) if card.shares_backbone else (KERAS_FILE,)
+    paths = [checked_file(folder, card, name) for name in names]
     model = blank_network(card)
     try:
-        model.load_weights(path)
+        if card.shares_backbone:
+            _load_parts(model, *paths)
+        else:
+            model.load_weights(paths[0])
     except Exception as error:  # zipfile's, h5py's and Keras' own
-        raise InputError("does not hold the weights that the card describes", path) from error
+        raise InputError("does not hold the weights that the card describes", paths[0]) from error
     return model
+
+
+def _load_parts(model: keras.Model, backbone_path: Path, head_path: Path) -> None:
+    split_at(model, "features")[0].load_weights(backbone_path)
+    with np.load(head_path, allow_pickle=False) as head:
+        for weight in model.get_layer("pooled").weights:
+            weight.assign(head["pooled"])
+        model.get_layer("logits").set_weights([head["kernel"], head["bias"]])
 
 
 def blank_network(card: Card) -> keras.Model:
@@ -86,7 +83,8 @@ def blank_network(card: Card) -> keras.Model:
         keras.config.set_dtype_policy(policy)
 
 
-def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
+def write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
+    """Write the Keras file and its twin, and give the card with what they tell of the network."""
     if uses_softmax(card.network, card.task):
         centre_logits(model)
     stock = _stock_copy(model, card)
@@ -95,15 +93,13 @@ def _write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
     twin = export_twin(stock, layer)
     (folder / ONNX_FILE).write_bytes(twin.whole)
     (folder / HEAD_FILE).write_bytes(twin.head)
-    libraries = ("keras", keras.backend.backend(), "onnx", "onnxruntime", "numpy", "pillow")
     return msgspec.structs.replace(
         card,
-        versions={"otoptic": __version__} | {name: version(name) for name in libraries},
+        versions=library_versions(keras.backend.backend()),
         parameters=stock.count_params(),
         multiply_adds=multiply_adds(stock),
         feature_layer=layer,
         backbone_hash=twin.backbone_hash,
-        file_hashes={n: content_hash(folder / n) for n in (KERAS_FILE, ONNX_FILE, HEAD_FILE)},
     )
 
 
@@ -117,7 +113,3 @@ def _stock_copy(model: keras.Model, card: Card) -> keras.Model:
     copy = blank_network(card)
     copy.set_weights(model.get_weights())
     return copy
-
-
-def _readable(value: msgspec.Struct) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"

@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from otoptic.cohort.loading import Cohort, CohortOptions, load_cohort
 from otoptic.cohort.splits import Fold, SplitOptions, Splits, make_splits, regrouped
 from otoptic.errors import Source, UsageError
 from otoptic.files import content_hash
+from otoptic.nets.specs import BACKBONES
 from otoptic.records import to_json
 from otoptic.tables.inputs import Inputs
 from otoptic.training.card import Card
-from otoptic.training.preprocess import resolve_input
+from otoptic.training.preprocess import resolve_input, slice_thickness_mm
 from otoptic.training.recipe import DataSpec, Recipe
 
 
@@ -62,7 +64,21 @@ class Plan:
             bands=self.cohort.labelling.bands,
             recipe=msgspec.to_builtins(self.recipe),
             seed=self.seed,
+            weights=self._weights_origin(),
         )
+
+    @cached_property
+    def slices_mm(self) -> np.ndarray:
+        """Each record's slice thickness; 0 where there is none."""
+        return np.array([slice_thickness_mm(record) for record in self.cohort.records])
+
+    def _weights_origin(self) -> dict[str, str]:
+        backbone = BACKBONES[self.recipe.network.backbone]
+        if self.weights:
+            return {"file": content_hash(self.weights)}
+        if backbone.keras_name:
+            return {"keras.applications": backbone.keras_name}
+        return {each.repository: each.revision for each in backbone.checkpoints}
 
     def folds(self, number: int | None = None) -> Sequence[Fold]:
         """All the folds, or only the one with this number."""

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from otoptic.cohort.pixels import read_picture, read_region
+from otoptic.cohort.pixels import holds_region, read_picture, read_region
 from otoptic.errors import InputError, UsageError, reporting
+from otoptic.nets.slabs import picture_size, slab_picture
 from otoptic.nets.specs import BACKBONES, NetworkSpec
 from otoptic.records import Record
 from otoptic.regions import DEFAULT_SPACING_MM, Region
@@ -17,11 +18,18 @@ from otoptic.training.card import Geometry, InputSpec
 def prepare(record: Record, spec: InputSpec) -> np.ndarray:
     """An array of `spec.shape`: uint8 RGB for a picture, float32 in 0..1 for a volume."""
     if spec.kind == "photo":
-        return resize(read_picture(record, max(spec.shape)), spec.shape[:2])
+        picture = read_picture(record, max(spec.shape), as_stored=spec.as_stored)
+        return resize(picture, spec.shape[:2])
     volume = scaled_volume(read_region(record), spec)
     if spec.kind == "volume":
         return volume[..., None]
-    return resize(central_slice(volume), spec.shape[:2])
+    picture = slab_picture(volume) if spec.kind == "slabs" else central_slice(volume)
+    return resize(picture, spec.shape[:2])
+
+
+def slice_thickness_mm(record: Record) -> float:
+    """That of the scan that a region was cut from; 0 for a photograph or a bare array."""
+    return (read_region(record).slice_mm or 0.0) if holds_region(record) else 0.0
 
 
 def resize(picture: np.ndarray, size: Sequence[int]) -> np.ndarray:
@@ -48,7 +56,10 @@ def scaled_volume(region: Region, spec: InputSpec) -> np.ndarray:
 
 
 def _geometry_of(region: Region) -> Geometry:
-    return Geometry(region.voxels.shape, region.spacing_mm or DEFAULT_SPACING_MM, region.mirrored)
+    spacing_mm = region.spacing_mm or DEFAULT_SPACING_MM
+    return Geometry(
+        region.voxels.shape, spacing_mm, region.mirrored, region.aligned, region.center_on
+    )
 
 
 def _check_geometry(region: Region, wanted: Geometry) -> None:
@@ -62,9 +73,17 @@ def _check_geometry(region: Region, wanted: Geometry) -> None:
     if not np.allclose(found.spacing_mm, wanted.spacing_mm, rtol=1e-3):
         cause = f"a spacing of {sides(found.spacing_mm)} mm{bare}"
         raise InputError(f"{cause}, but the model takes {sides(wanted.spacing_mm)} mm")
-    if found.mirrored != wanted.mirrored:
-        cut, needed = ("with", "without") if found.mirrored else ("without", "with")
-        raise InputError(f"cut {cut} --mirror{bare}, but the model takes regions cut {needed} it")
+    options = {
+        "--mirror": (found.mirrored, wanted.mirrored),
+        "--align": (found.aligned, wanted.aligned),
+        "--center-on both": (found.center_on == "both", wanted.center_on == "both"),
+    }
+    for option, (used, expected) in options.items():
+        if used != expected:
+            cut, needed = ("with", "without") if used else ("without", "with")
+            raise InputError(
+                f"cut {cut} {option}{bare}, but the model takes regions cut {needed} it"
+            )
 
 
 def _intensity_range(region: Region, spec: InputSpec) -> tuple[float, float]:
@@ -80,6 +99,9 @@ def _intensity_range(region: Region, spec: InputSpec) -> tuple[float, float]:
 
 def resolve_input(spec: InputSpec, network: NetworkSpec, records: Sequence[Record]) -> InputSpec:
     """Settle what a recipe leaves open: size, geometry and intensities, from the training data."""
+    if spec.kind == "auto":
+        regions = sum(map(holds_region, records))
+        spec = replace(spec, kind="slabs" if 2 * regions > len(records) else "photo")
     side = BACKBONES[network.backbone].size_px
     if (side is None) != (spec.kind == "volume"):
         raise UsageError(f"the {network.backbone} backbone cannot take input.kind '{spec.kind}'")
@@ -90,6 +112,8 @@ def resolve_input(spec: InputSpec, network: NetworkSpec, records: Sequence[Recor
             geometry=spec.geometry or _geometry_of(region),
             intensity="bytes" if region.voxels.dtype == np.uint8 else spec.intensity,
         )
+    if spec.kind == "slabs" and spec.geometry:
+        return replace(spec, size=spec.size or picture_size(spec.geometry.shape))
     if side:
         return replace(spec, size=spec.size or (side, side))
     assert spec.geometry

@@ -35,15 +35,17 @@ class TrainingSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     patience: Count = 0  # epochs without improvement that end a phase; 0: never
     keep: Literal["best-loss", "best-auc", "last"] = "best-loss"
     threshold: Literal["youden", "topleft"] | Share = 0.5
+    calibrate: bool = True  # make the probabilities true of held-out rows
 
 
 class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A stretch of training with one optimiser and one set of frozen layers.
 
-    `lbfgs` fits the output layer outright, trying each of `penalties`; it has no epochs or rate.
+    `lbfgs` (logistic regression) and `ridge` (least squares) fit the output layer outright, trying
+    each of `penalties`; they have no epochs or rate.
     """
 
-    optimizer: Literal["adam", "rmsprop", "lbfgs"] = "adam"
+    optimizer: Literal["adam", "rmsprop", "lbfgs", "ridge"] = "adam"
     frozen: Share = 1.0
     train_batch_norm: bool = False
     epochs: Count = 1
@@ -55,9 +57,20 @@ class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     penalties: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = (1e3, 300, 100, 30, 10)
     refit: bool = False  # once the penalty is chosen, fit again with the validation rows too
 
+    @property
+    def fits_outright(self) -> bool:
+        """Whether the phase solves for the output layer, rather than descend through epochs."""
+        return self.optimizer in ("lbfgs", "ridge")
+
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One network and how it is trained. Phases run in the order in which they are written."""
+    """One network and how it is trained. Phases run in the order in which they are written.
+
+    `load_recipe` makes one. Its attributes are the tables of the recipe's file.
+
+    Example:
+        print(load_recipe("quick").network.backbone)
+    """
 
     network: NetworkSpec
     phases: dict[str, Phase]
@@ -85,6 +98,11 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The phases that run: `epochs = 0` turns one off."""
         return {name: phase for name, phase in self.phases.items() if phase.epochs}
 
+    @property
+    def is_ridge(self) -> bool:
+        """Whether all that is trained is a ridge head, which needs no Keras."""
+        return any(phase.optimizer == "ridge" for phase in self.active_phases.values())
+
 
 def _check_phases(phases: list[Phase], network: NetworkSpec) -> None:
     if not phases:
@@ -94,13 +112,23 @@ def _check_phases(phases: list[Phase], network: NetworkSpec) -> None:
         raise ValueError(f"a phase cannot freeze more than the one before it; got {frozen}")
     if any(phase.optimizer == "lbfgs" for phase in phases[1:]):
         raise ValueError("only the first phase can use lbfgs")
-    if any(phase.refit for phase in phases) and (len(phases) > 1 or phases[0].optimizer != "lbfgs"):
-        raise ValueError("refit uses up the validation rows, so it needs a single lbfgs phase")
-    plain_head = network.pool == "global" and not (
-        network.batch_norm or network.hidden_units or network.parallel
-    )
-    if phases[0].optimizer == "lbfgs" and not (plain_head and phases[0].frozen == 1):
+    if len(phases) > 1 and any(phase.optimizer == "ridge" for phase in phases):
+        raise ValueError("ridge must be the only phase; the recipe tuned fits a head and tunes on")
+    if network.taps and min(frozen) < 1:
+        raise ValueError("a backbone with taps stays frozen; set taps=[] to tune it")
+    if any(phase.refit for phase in phases) and (len(phases) > 1 or not phases[0].fits_outright):
+        raise ValueError("refit uses up the validation rows, so it needs one lbfgs or ridge phase")
+    if phases[0].fits_outright:
+        _check_linear_head(phases[0], network)
+
+
+def _check_linear_head(phase: Phase, network: NetworkSpec) -> None:
+    pools = ("global", "weighted") if phase.optimizer == "ridge" else ("global",)
+    has_more_layers = network.batch_norm or network.hidden_units or network.parallel
+    if phase.frozen < 1 or network.pool not in pools or has_more_layers:
         raise ValueError(
-            "lbfgs fits one linear layer: it needs frozen = 1, pool = 'global', "
-            "and no batch_norm, hidden_units or parallel"
+            f"{phase.optimizer} fits one linear layer: it needs frozen = 1, "
+            f"pool = {' or '.join(map(repr, pools))}, and no batch_norm, hidden_units or parallel"
         )
+    if phase.optimizer == "ridge" and network.backbone == "conv3d":
+        raise ValueError("ridge needs a 2D backbone; input.kind 'slabs' gives it volumes")

@@ -19,12 +19,24 @@ _INSTALLED = Path(otoptic_models.__file__).parent
 
 
 def recipe_names() -> list[str]:
-    """The installed recipes. Files whose names start with `_` are only bases."""
+    """The installed recipes. Files whose names start with `_` are only bases.
+
+    Example:
+        "quick" in recipe_names()
+    """
     return sorted(path.stem for path in _INSTALLED.glob("[!_]*.toml"))
 
 
 def load_recipe(recipe: Source, settings: Iterable[str] = ()) -> Recipe:
-    """An installed recipe by name, or a TOML file, with `KEY=VALUE` settings applied."""
+    """An installed recipe by name, or a TOML file, with `KEY=VALUE` settings applied.
+
+    Args:
+        recipe: One of `recipe_names`, or a path that ends in `.toml`.
+        settings: As `train-cnn --set` takes them.
+
+    Example:
+        load_recipe("quick", ["backbone=convnext_tiny", "folds=10"])
+    """
     path = _locate(str(recipe), Path())
     tree = _with_bases(path, ()) | {"name": path.stem}
     for setting in settings:

@@ -19,7 +19,17 @@ _TASKS = {"pathological": ("normal", 0.5), "cholesteatoma": ("other", 0.45)}
 def convert_released(
     weights: Source, task: ReleasedTask, folder: Source, force: bool = False
 ) -> Card:
-    """Write the model folder. The two tasks' files look alike, so the caller must know which."""
+    """Make a model folder of the CT authors' weights, and return its card.
+
+    Args:
+        weights: Their Keras 2 `.h5` file.
+        task: What it detects. The two tasks' files look alike, so the caller must know.
+        folder: The model folder to write.
+        force: Replace a model that is there.
+
+    Example:
+        convert_released("weights.h5", "cholesteatoma", "authors-model")
+    """
     negative, threshold = _TASKS[task]
     card = Card(
         task="binary",

@@ -13,7 +13,9 @@ import numpy as np
 from otoptic.cohort.splits import Fold
 from otoptic.errors import InputError, some
 from otoptic.records import Record
-from otoptic.training.card import Card, read_card
+from otoptic.stats.methods.curve import Curve
+from otoptic.stats.study import Reads, Task
+from otoptic.training.card import Card, Cases, read_card
 from otoptic.training.decisions import DEFAULT_THRESHOLD, by_case, scored_record
 from otoptic.training.fitting.history import Epoch, curves, scored_columns
 from otoptic.training.plan import Plan
@@ -21,6 +23,7 @@ from otoptic.training.plan import Plan
 log = logging.getLogger(__name__)
 
 _RESULT_FILE = "training.npz"
+_FEWEST_FOR_AUC = 2  # cases with a class, and without it
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,50 @@ class FoldResult:
     history: list[Epoch]
     scores: np.ndarray
     thresholds: dict[str, float]
+    unfamiliar: np.ndarray  # whether `predict` would decline each input; known for the test rows
+
+    def card(self, plan: Plan, accelerated: bool) -> Card:
+        return msgspec.structs.replace(
+            plan.card, thresholds=self.thresholds, fold=self.fold.number, accelerated=accelerated
+        )
+
+    def seen(self, plan: Plan) -> Cases:
+        """What `predict` needs to tell which inputs shaped the fold."""
+        shaping = np.concatenate([self.fold.train, self.fold.validation])
+        return Cases(
+            trained=tuple(sorted({plan.cohort.keys[row] for row in shaping})),
+            held_out=tuple(sorted({plan.cohort.keys[row] for row in tested_rows(self.fold)})),
+        )
 
     def files(self) -> dict[str, bytes]:
         """Kept in the fold's model folder, so that whichever job is last can sum the run up."""
         buffer = io.BytesIO()
         history = np.frombuffer(msgspec.json.encode(self.history), np.uint8)
-        np.savez_compressed(buffer, scores=self.scores, history=history)
+        np.savez_compressed(buffer, scores=self.scores, history=history, unfamiliar=self.unfamiliar)
         return {_RESULT_FILE: buffer.getvalue()}
 
     def validation_cases(self, plan: Plan) -> list[Record]:
-        return self._cases(plan, "validation", self.fold.validation)
+        return self.cases(plan, "validation", self.fold.validation)
 
     def test_cases(self, plan: Plan) -> list[Record]:
         """Decided by the fold's own thresholds: the run's have seen these cases in other folds."""
         tests = self.fold.tests.items()
-        return [case for name, rows in tests for case in self._cases(plan, name, rows)]
+        return [case for name, rows in tests for case in self.cases(plan, name, rows)]
 
-    def _cases(self, plan: Plan, name: str, rows: np.ndarray) -> list[Record]:
-        place = {"fold": self.fold.number, "set": name}
-        images = [
-            scored_record(plan.cohort.records[row] | place, self.scores[row], plan.card, {})
-            for row in rows
-        ]
+    def cases(self, plan: Plan, name: str, rows: np.ndarray) -> list[Record]:
+        """The scored cases of some rows, as the set of that name."""
+        images = []
+        for row in rows:
+            record = plan.cohort.records[row] | {"fold": self.fold.number, "set": name}
+            if name in self.fold.tests:
+                record["unfamiliar"] = bool(self.unfamiliar[row])
+            images.append(scored_record(record, self.scores[row], plan.card, {}))
         return by_case(images, plan.card, self.thresholds)
+
+
+def tested_rows(fold: Fold) -> np.ndarray:
+    """The rows of all a fold's test sets."""
+    return np.concatenate([fold.train[:0], *fold.tests.values()])
 
 
 def read_result(folder: Path, fold: Fold) -> FoldResult:
@@ -61,7 +85,8 @@ def read_result(folder: Path, fold: Fold) -> FoldResult:
     try:
         with np.load(path, allow_pickle=False) as saved:
             history = msgspec.json.decode(saved["history"].tobytes(), type=list[Epoch])
-            return FoldResult(fold, history, saved["scores"], read_card(folder).thresholds)
+            thresholds = read_card(folder).thresholds
+            return FoldResult(fold, history, saved["scores"], thresholds, saved["unfamiliar"])
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError("damaged; remove its folder to train that fold again", path) from error
 
@@ -93,19 +118,36 @@ def figures_by_set(cases: Sequence[Record], card: Card) -> dict[str, Record]:
 
 
 def _figures(cases: Sequence[Record], card: Card) -> Record:
+    """A case that several folds scored counts once, merged as `roc-compare` merges it."""
     truth, scores = _truth_and_scores(cases, card)
-    if card.task == "multilabel":
-        called = [[name in case["prediction"] for name in card.classes] for case in cases]
-        right = np.equal(called, truth)
-    else:
-        right = np.array([case["prediction"] == case["truth"] for case in cases])
-    areas = {card.classes[i]: curve.auc for i, curve in curves(truth, scores, card.task).items()}
+    calls = np.array([[_is_called(case, name) for name in card.classes] for case in cases])
+    _, first, numbers = np.unique(
+        [c["case"] for c in cases], return_index=True, return_inverse=True
+    )
+    order, columns = (
+        np.argsort(numbers, kind="stable"),
+        scored_columns(card.task, len(card.classes)),
+    )
+    reads = Reads(numbers[order], scores[order][:, columns], calls[order][:, columns])
+    reads = reads.per_case(Task(card.task, card.classes[columns.start :]))
+    truth = truth[first][:, columns]
+    right = reads.called == truth
+    areas = {
+        card.classes[column]: Curve.of(has, score).auc
+        for column, has, score in zip(columns, truth.T, reads.scores.T, strict=True)
+        if min(has.sum(), (~has).sum()) >= _FEWEST_FOR_AUC
+    }
     return {
-        "cases": len({case["case"] for case in cases}),
-        "accuracy": float(right.mean()),
+        "cases": len(first),
+        "accuracy": float(right.mean() if card.task == "multilabel" else right.all(axis=1).mean()),
         "auc": float(np.mean(list(areas.values()))) if areas else None,
         "class_auc": areas,
     }
+
+
+def _is_called(case: Record, name: str) -> bool:
+    called = case["prediction"]
+    return name in called if isinstance(called, list) else name == called
 
 
 def _truth_and_scores(cases: Sequence[Record], card: Card) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,9 @@
 """Training a plan's folds into a RUN folder, and summing them up."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from filelock import Timeout
@@ -15,6 +14,7 @@ from otoptic.files import write_bytes
 from otoptic.records import Record
 from otoptic.tables import write_csv
 from otoptic.tables.predictions import predictions_csv
+from otoptic.training.decisions import mean_thresholds
 from otoptic.training.fitting.history import best_index
 from otoptic.training.fitting.pixel_cache import cached_pixels
 from otoptic.training.fitting.progress import OnProgress, Reporter, ignore_progress
@@ -31,10 +31,9 @@ from otoptic.training.run_folder import (
     joined,
 )
 
-if TYPE_CHECKING:
-    from otoptic.training.fitting.trainer import Trainer
-
 log = logging.getLogger(__name__)
+
+TrainFold = Callable[[Fold, Path], None]  # writes a fold's model to a folder
 
 
 def train(
@@ -48,7 +47,16 @@ def train(
     """Train the folds that `output` lacks, or only `fold`. Yields a record for each, and one for
     the run once all its folds are there.
 
-    `accelerated` chooses the GPU's way of training; by default it is used when there is a GPU.
+    Args:
+        plan: From `make_plan`.
+        output: The run's folder.
+        fold: Train only the fold with this number, from 1.
+        force: Replace a run from other settings or data, or train a complete one again.
+        on_progress: Called with some of `description`, `total`, `completed` and `advance`.
+        accelerated: Whether to train the GPU's way. By default, when there is a GPU.
+
+    Example:
+        *folds, run = train(make_plan(load_recipe("quick"), "labels.csv"), "run")
     """
     folds = plan.folds(fold)
     stored = StoredRun(
@@ -75,7 +83,7 @@ def train(
 
 
 class _Job:
-    """One process's share of a run. It imports Keras only if there is something to train."""
+    """One process's share of a run. It imports Keras only if there is something for it to do."""
 
     def __init__(
         self,
@@ -87,7 +95,7 @@ class _Job:
     ) -> None:
         self.plan, self.run, self.reporter = plan, run, reporter
         self._accelerated, self._cleanup = accelerated, cleanup
-        self._trainer: Trainer | None = None
+        self._train_fold: TrainFold | None = None
 
     def work_through(self, folds: Sequence[Fold], again: bool) -> Iterator[Fold]:
         """Yield each fold when it is trained. Those that other jobs hold are waited for last."""
@@ -116,25 +124,36 @@ class _Job:
         if self._has(fold) and not again:
             log.info("fold %d is already trained", fold.number)
             return
-        self._trainer = self._trainer or self._start()
-        from otoptic.training.folds import train_fold
+        if self._train_fold is None:
+            self._train_fold = self._start_ridge() if self.plan.recipe.is_ridge else self._start()
+        self._train_fold(fold, self.run.fold(fold.number))
 
-        folder, checkpoint = self.run.fold(fold.number), self.run.checkpoint(fold.number)
-        train_fold(self._trainer, fold, folder, checkpoint, self.reporter)
+    def _start_ridge(self) -> TrainFold:
+        from otoptic.training.frozen.folds import frozen_trainer
 
-    def _start(self) -> "Trainer":
+        with self.run.lock("inputs"):
+            starting = frozen_trainer(self.plan, self.run.scratch, self.reporter, self._accelerated)
+            return self._cleanup.enter_context(starting).train_fold
+
+    def _start(self) -> TrainFold:
         records, spec = self.plan.cohort.records, self.plan.recipe.input
-        with self.run.lock("pixels"):
+        with self.run.lock("inputs"):
             advance = self.reporter.started("decoding", len(records))
             pixels = cached_pixels(self.run.scratch / "pixels", records, spec, advance)
         from otoptic.nets.runtime import device_name, has_gpu
         from otoptic.training.fitting.trainer import Trainer
+        from otoptic.training.folds import train_fold
 
         accelerated = has_gpu() if self._accelerated is None else self._accelerated
         precision = ", in mixed precision" if accelerated else ""
         log.info("training %s on %s%s", self.plan.recipe.name, device_name(), precision)
         trainer = Trainer(self.plan, pixels, self.run.scratch, accelerated)
-        return self._cleanup.enter_context(closing(trainer))
+        self._cleanup.enter_context(closing(trainer))
+        if not has_gpu():
+            trainer.warn_if_slow(folds=1 + self.reporter.folds_to_come)
+        return lambda fold, folder: train_fold(
+            trainer, fold, folder, self.run.checkpoint(fold.number), self.reporter
+        )
 
 
 def _fold_record(plan: Plan, run: RunFolder, fold: Fold) -> Record:
@@ -153,7 +172,10 @@ def _sum_up(plan: Plan, run: RunFolder) -> Record:
     run.take_over()
     validation = [case for result in results for case in result.validation_cases(plan)]
     tests = [case for result in results for case in result.test_cases(plan)]
-    thresholds = choose_thresholds(plan, validation, "the run")
+    if isinstance(plan.recipe.training.threshold, str):
+        thresholds = choose_thresholds(plan, validation, "the run")
+    else:  # a fixed one, which each fold's calibration has moved
+        thresholds = mean_thresholds([result.thresholds for result in results])
     run.write_card(thresholds)
     history = [row for result in results for row in _history_rows(plan, result)]
     write_csv(run.root / HISTORY, history)

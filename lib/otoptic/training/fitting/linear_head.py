@@ -13,6 +13,17 @@ Head = tuple[np.ndarray, np.ndarray]  # a Dense layer's kernel and bias
 MAX_ITERATIONS = 200
 
 
+def standardise(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centre and scale each column in place, and give the means and scales."""
+    mean = features.mean(axis=0, dtype=float)
+    features -= mean
+    deviation = np.sqrt(np.einsum("nf,nf->f", features, features) / len(features))
+    # A channel that hardly fires in training must not be blown up when it fires in use.
+    scale = deviation + 0.1 * deviation.mean() + 1e-12
+    features /= scale
+    return mean, scale
+
+
 @dataclass(frozen=True)
 class LinearProblem:
     """Standardised features, and each target's weight in the summed cross-entropy."""
@@ -32,12 +43,7 @@ class LinearProblem:
 
         `features` is standardised in place: it may be the largest array of the run.
         """
-        mean = features.mean(axis=0, dtype=float)
-        features -= mean
-        deviation = np.sqrt(np.einsum("nf,nf->f", features, features) / len(features))
-        # A channel that hardly fires in training must not be blown up when it fires in use.
-        scale = deviation + 0.1 * deviation.mean() + 1e-12
-        features /= scale
+        mean, scale = standardise(features)
         return cls(features, mean, scale, targets, weights, softmax)
 
     def solve(self, penalties: Sequence[float]) -> list[Head]:
@@ -48,7 +54,9 @@ class LinearProblem:
         # These products are too thin to share out: a second thread only spins.
         with threadpool_limits(1, "blas"):
             for penalty in penalties:  # each fit starts where the last one ended
-                fit = minimize(self._cost, solution, penalty, "L-BFGS-B", True, options=options)
+                fit = minimize(
+                    self._cost, solution, args=penalty, method="L-BFGS-B", jac=True, options=options
+                )
                 solution = fit.x
                 heads.append(self._for_raw_features(solution))
         return heads

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -29,21 +29,21 @@ def cached_pixels(
                 f"the decoded inputs need {size_bytes / 1e6:.0f} MB, more than the disk has free"
             )
             raise InputError(cause, path.parent)
-        _decode(path, records, spec, advance)
+        # Plain writes: through a map, a full disk would be a crash instead of an error.
+        with write_whole(path) as unfinished, unfinished.open("wb") as file:
+            for pixels in each_decoded(records, spec):
+                file.write(pixels.tobytes())
+                advance()
     return np.asarray(np.memmap(path, dtype, "r", shape=shape))
 
 
-def _decode(
-    path: Path, records: Sequence[Record], spec: InputSpec, advance: Callable[[], None]
-) -> None:
+def each_decoded(records: Sequence[Record], spec: InputSpec) -> Iterator[np.ndarray]:
+    """The network's inputs in order, up to the first bad one. Then one error names them all."""
     problems: list[InputError] = []
-    # Plain writes: through a map, a full disk would be a crash instead of an error.
-    with write_whole(path) as unfinished, unfinished.open("wb") as file:
-        for record, decoded in submit_ahead(partial(prepare, spec=spec), records):
-            pixels = b""
-            with reporting(record.get("image") or record["case"], problems.append):
-                pixels = decoded.result().tobytes()
-            file.write(pixels)
-            advance()
-        if problems:
-            raise InputError("\n".join(map(str, problems)))
+    for record, decoded in submit_ahead(partial(prepare, spec=spec), records):
+        with reporting(record.get("image") or record["case"], problems.append):
+            pixels = decoded.result()
+        if not problems:
+            yield pixels
+    if problems:
+        raise InputError("\n".join(map(str, problems)))

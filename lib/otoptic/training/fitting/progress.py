@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 
+from otoptic.parallel import cores
 from otoptic.training.fitting.history import Epoch
 from otoptic.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_ITEMS_PER_UPDATE = 32
+_ITEMS_PER_UPDATE = 64
+# Multiply-adds of the forward pass that one core trains in a second: measured on the 3D network.
+_TRAINED_PER_CORE_S = 6e9
+_LONG_RUN_S = 12 * 3600
 
 # Called with some of `description`, `total`, `completed` and `advance`, as a rich task's update is.
 OnProgress = Callable[..., None]
@@ -19,6 +23,20 @@ OnProgress = Callable[..., None]
 
 def ignore_progress(**_: object) -> None:
     """The default `on_progress`."""
+
+
+def warn_of_long_run(name: str, epochs: int, multiply_adds: float) -> None:
+    """Say, before it starts, when that many epochs of that much work in all could take days."""
+    seconds = multiply_adds / (_TRAINED_PER_CORE_S * cores())
+    if seconds > _LONG_RUN_S:
+        log.warning(
+            "without a GPU, %s could take %.1f days here: up to %d epochs of about %d minutes,"
+            " unless it stops early. The recipe quick takes minutes",
+            name,
+            seconds / 86400,
+            epochs,
+            max(1, round(seconds / epochs / 60)),
+        )
 
 
 class Reporter:
@@ -29,11 +47,11 @@ class Reporter:
         self._on_progress = on_progress
         self._stops_early = recipe.training.patience > 0
         phases = recipe.active_phases.items()
-        self._epochs = {name: phase.epochs for name, phase in phases if phase.optimizer != "lbfgs"}
+        self._epochs = {name: phase.epochs for name, phase in phases if not phase.fits_outright}
         self._epoch_s: dict[str, float] = {}
         self._start_s = time.monotonic()
 
-    def started(self, description: str, total: int) -> Callable[[], None]:
+    def started(self, description: str, total: int) -> Callable[..., None]:
         """Begin a stretch of `total` steps, and give the function that counts one."""
         self._start_s = time.monotonic()
         self._on_progress(description=description, total=total, completed=0)

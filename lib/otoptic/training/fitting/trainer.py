@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.nets.augment import NO_AUGMENTATION
+from otoptic.nets.familiarity import summary_of
 from otoptic.nets.freezing import freeze, last_frozen, split_at
-from otoptic.nets.network import IMAGENET, build_network
-from otoptic.nets.onnx.export import fast_forward
-from otoptic.nets.runtime import keras
-from otoptic.nets.specs import uses_softmax
+from otoptic.nets.network import IMAGENET, build_network, output_layers
+from otoptic.nets.onnx.export import fast_forward, multiply_adds
+from otoptic.nets.runtime import in_one_batch_size, keras
+from otoptic.nets.specs import feature_layer, uses_softmax
 from otoptic.training.fitting.activations import Activations, Forward
+from otoptic.training.fitting.calibration import Calibration
+from otoptic.training.fitting.progress import warn_of_long_run
 from otoptic.training.fitting.sampling import Pixels, Samples, plain
 from otoptic.training.fitting.steps import (
     Feed,
@@ -121,6 +124,42 @@ class Trainer:
             in_fixed_batches(forward, feed, plain(rows), self._chunk), task
         )
 
+    def summariser(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The rows' features by the present weights, as `predict` judges their familiarity."""
+        network, last = self.finished_network(), self._phases[-1]
+        layer = network.get_layer(
+            feature_layer(self.plan.recipe.network, self.plan.card.input.shape)
+        )
+        cut = self._cut(last)
+        if cut == "pooled" and layer.name == "features":
+            return lambda rows: self.inputs_to_rest(last)(plain(rows))
+        start = network.input
+        feed: Feed = self.pixels.take
+        if cut not in (None, "pooled", "features") and layer.name == "features":
+            start, feed = network.get_layer(cut).output, self.inputs_to_rest(last)
+        forward = self._forward(keras.Model(start, layer.output))
+        return lambda rows: in_fixed_batches(
+            lambda batch: summary_of(forward(batch)), feed, plain(rows), self._chunk
+        )
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """Build a calibration into the output layer, so that any runtime gives its scores."""
+        layers = output_layers(self.working)
+        kernels, biases = zip(*(layer.get_weights() for layer in layers), strict=True)
+        kernel, bias = calibration.of_layer(np.hstack(kernels), np.hstack(biases))
+        parts = zip(np.hsplit(kernel, len(layers)), np.hsplit(bias, len(layers)), strict=True)
+        for layer, weights in zip(layers, parts, strict=True):
+            layer.set_weights(weights)
+
+    def warn_if_slow(self, folds: int) -> None:
+        """Say so if that many folds could keep this CPU busy for days."""
+        spec, rows = self.plan.recipe.training, len(self.plan.splits.folds[0].train)
+        samples = rows * spec.repeats * (1 + spec.mirror)
+        descending = [phase for phase in self._phases if not phase.fits_outright]
+        work = sum(p.epochs * multiply_adds(self._rest(self.network, p)) for p in descending)
+        epochs = sum(phase.epochs for phase in descending)
+        warn_of_long_run(self.plan.recipe.name, folds * epochs, folds * samples * work)
+
     @property
     def _chunk(self) -> int:
         if self.pixels.array.ndim == 5:
@@ -161,15 +200,7 @@ class Trainer:
 
     def _forward(self, model: keras.Model) -> Forward:
         """The model as a function of at most `_chunk` inputs."""
-        if not self.accelerated:
-            return fast_forward(model)
-
-        def forward(batch: np.ndarray) -> np.ndarray:
-            # Filled up, because XLA compiles again for every new size of batch.
-            full = np.resize(np.asarray(batch, np.float32), (self._chunk, *batch.shape[1:]))
-            return model.predict_on_batch(full)[: len(batch)]
-
-        return forward
+        return in_one_batch_size(model, self._chunk) if self.accelerated else fast_forward(model)
 
 
 @contextmanager
