@@ -30,7 +30,7 @@ AFFINE = np.array([[0, -0.43, 0, 50], [0.43, 0, 0, -20], [0, 0, 0.7, 10], [0, 0,
 
 
 def maps(records):
-    return [np.load(record["heatmap"]) for record in records]
+    return [np.load(record["heatmap"]) for record in list(records)]
 
 
 def hits(heats, masks):
@@ -114,14 +114,26 @@ def test_class_and_score_are_predicts_with_folds_and_views(eye_run, tmp_path):  
             assert found["class"] in (wanted["prediction"] or "abc")
 
 
-def test_the_overlay_is_the_upright_picture_where_there_is_no_heat(eye_model, eyes, tmp_path):  # noqa: F811
-    upright, exif = read_image(eyes[0][0])[:120], Image.Exif()
+def test_the_map_stands_beside_the_upright_picture_in_no_green(eye_model, eyes, tmp_path):  # noqa: F811
+    upright, exif = np.kron(read_image(eyes[0][0])[:120], np.ones((2, 2, 1), "u1")), Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(upright)).save(tmp_path / "turned.png", exif=exif)
     (record,) = gradcam(eye_model, [tmp_path / "turned.png"], tmp_path, ULCER)
-    heat, changed = np.load(record["heatmap"]), (read_image(record["overlay"]) != upright).any(2)
-    assert eyes[1][0][:120].flat[heat.argmax()] and changed.flat[heat.argmax()]
-    assert not changed[:100][heat[:100] == 0].any() and changed[-12:, :30].all()
+    heat, figure = np.load(record["heatmap"]), read_image(record["overlay"]).astype(int)
+    rows, columns = heat.shape
+    assert eyes[1][0][:120].flat[heat[::2, ::2].argmax()] and record["threshold"] == 0.5
+    assert np.array_equal(figure[:rows, :columns], upright) and figure[rows:].any()
+    drawn = figure[:rows, -columns:]
+    tinted = np.ptp(drawn, axis=2) > 0
+    assert tinted.flat[heat.argmax()] and not tinted[heat == 0].any()
+    assert np.array_equal(drawn[..., 1], drawn.min(axis=2))
+
+
+def test_a_large_photographs_files_stay_small(eye_model, eyes, tmp_path):  # noqa: F811
+    large = Image.open(eyes[0][0]).resize((3000, 2000))
+    (record,) = gradcam(eye_model, large, tmp_path)
+    assert np.load(record["heatmap"]).shape == (683, 1024)
+    assert read_image(record["overlay"]).shape[1] < 1100
 
 
 def test_a_normal_ear_stays_cool(ear_model, ears, tmp_path):  # noqa: F811
@@ -130,7 +142,8 @@ def test_a_normal_ear_stays_cool(ear_model, ears, tmp_path):  # noqa: F811
     assert normal["class"] == diseased["class"] == "lesion" and "nifti" not in normal
     cool, hot = (heat.max() for heat in maps([normal, diseased]))
     assert cool <= normal["probability"] < 0.5 < hot == pytest.approx(diseased["probability"])
-    assert read_image(diseased["overlay"]).shape == (4 * 150, 8 * 150, 3)
+    rows, columns = read_image(diseased["overlay"]).shape[:2]
+    assert columns == 8 * 150 and 0 < rows - 2 * 4 * 150 < 150
 
 
 def test_the_nifti_heatmap_lies_on_the_lesion_in_the_scan(ear_model, ears, tmp_path):  # noqa: F811

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from otoptic.errors import InputError, UsageError
-from otoptic.images import write_image
+from otoptic.images import read_image, write_image
 from otoptic.inference import PredictOptions, export_model, gradcam, predict, predict_table
 from otoptic.phantoms.photos import draw_cornea, draw_volume, write_photos
 from otoptic.regions import write_region
@@ -70,6 +70,16 @@ def test_the_runs_table_keeps_every_case_and_flags_those_that_predict_would(run,
     assert sum(answer["unfamiliar"] for answer in answers) <= 3
 
 
+def test_a_training_picture_saved_again_or_its_patient_goes_to_the_fold_that_held_it_out(
+    run, new_eye, tmp_path
+):
+    row = rows_of(run / "predictions.csv")[0]
+    again = write_image(tmp_path / "again.bmp", read_image(row["image"]))
+    answers = list(predict(run, [again, {"image": new_eye, "patient": row["patient"]}, new_eye]))
+    assert [answer["folds"] for answer in answers] == [[int(row["fold"])]] * 2 + [[1, 2]]
+    assert [answer.get("recognised") for answer in answers] == [True, True, None]
+
+
 def test_class_folders_are_the_truth_and_other_folders_are_not(run, new_eye, tmp_path, caplog):
     for folder in ("test/Fungal", "test/bacterial", "visit 1"):
         (tmp_path / folder).mkdir(parents=True)
@@ -92,7 +102,7 @@ def test_an_export_gives_the_runs_answers_and_names_no_patient(run, photos, new_
     with pytest.raises(UsageError, match="--force"):
         export_model(run, file)
     file.write_bytes(file.read_bytes().replace(b'"trained"', b'"strange"'))
-    with pytest.raises(InputError, match="model.zip: not a readable exported model"):
+    with pytest.raises(InputError, match=r"model\.zip: not a readable exported model"):
         list(predict(file, new_eye))
 
 
@@ -111,7 +121,7 @@ def test_ct_of_far_thicker_slices_is_declined_and_another_cut_is_refused(tmp_pat
     rng = np.random.default_rng(0)
 
     def region(number, **fields):
-        record = {"case": str(number), "label": "ab"[number % 2], "slice_mm": 0.6, "aligned": True}
+        record = {"case": str(number), "label": number % 2, "slice_mm": 0.6, "aligned": True}
         return write_region(
             tmp_path / f"{number}.npy", draw_volume(rng, number % 2)[0], record | fields
         )

@@ -111,6 +111,7 @@ def test_quick_finds_a_lesion_in_a_volume_and_points_at_it(tmp_path):
         masks.append(mask)
     summary = trained(plan_of("quick", records[:60], folds=3), tmp_path / "run")
     assert summary["sets"]["test"]["auc"] > 0.95
-    found = [np.load(r["heatmap"]) for r in gradcam(tmp_path / "run", records[60:], tmp_path)]
+    explained = list(gradcam(tmp_path / "run", records[60:], tmp_path))
+    found = [np.load(record["heatmap"]) for record in explained]
     hits = [mask.flat[heat.argmax()] for heat, mask in zip(found, masks[60:], strict=True)]
     assert np.mean(hits) >= 0.75  # chance is 0.04

@@ -49,8 +49,8 @@ def same_results(a, b):
 
 def test_a_finished_run_holds_its_results_and_no_copy_of_the_pixels(finished):
     names = {path.name for path in finished.iterdir()} - {".work"}
-    assert names == {"fold-1", "fold-2", "run.json", "learning.png"} | {
-        f"{name}.csv" for name in ("splits", "predictions", "validation", "history")
+    assert names == {"fold-1", "fold-2", "run.json", "traces.json", "learning.png"} | {
+        f"{name}.csv" for name in ("splits", "cohort", "predictions", "validation", "history")
     }
     assert sum(path.stat().st_size for path in (finished / ".work").rglob("*")) < 1000
     assert json.loads((finished / "run.json").read_text())["format_version"] == 1

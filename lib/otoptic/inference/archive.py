@@ -37,9 +37,7 @@ def unpack(path: Path, folder: Path) -> None:
     """Make a run of the file, in an empty folder. Only members with a model's names are read."""
     if not zipfile.is_zipfile(path):
         hint = "; predict --from-h5 converts it" if path.suffix.lower() == ".h5" else ""
-        raise InputError(
-            f"a file, where a model folder, a run or an export comes first{hint}", path
-        )
+        raise InputError(f"a file, where a model folder or a run comes first{hint}", path)
     with parsing("exported model", path), zipfile.ZipFile(path) as archive:
         entries = [entry for entry in archive.infolist() if _NEEDED.fullmatch(entry.filename)]
         # Weights hardly compress, so a file that claims much more than its size is not a model.

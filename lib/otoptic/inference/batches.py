@@ -25,7 +25,8 @@ from otoptic.training.scoring import score_inputs, view_count
 EngineName = Literal["auto", "onnx", "keras"]
 Engine = engines.OnnxEngine | engines.KerasEngine
 
-_VERDICTS = ("trained_on", UNFAMILIAR, WITHHELD)  # of an earlier `predict`, which do not carry over
+# What an earlier `predict` said of a record, which does not carry over.
+_VERDICTS = ("trained_on", "recognised", UNFAMILIAR, WITHHELD)
 _MAX_WAITING_BYTES = 2**30  # of inputs held back to learn whether there are enough for a GPU
 
 
@@ -54,10 +55,14 @@ def prepared(models: Sequence[Model], record: Record) -> Prepared:
     """Read one input. If every fold of a model saw it, all score it, and the record says so."""
     arrays = {spec: prepare(record, spec) for spec in dict.fromkeys(m.card.input for m in models)}
     key = content_key(record)
-    unseen = {model: model.unseen_by(key) for model in models}
+    unseen = {model: model.unseen_by(record, key) for model in models}
     fields = {name: value for name, value in written(record).items() if name not in _VERDICTS}
+    if not all(unseen.values()):
+        fields["trained_on"] = True
+    if any(unseen[model] != model.folds and not model.knows(key) for model in models):
+        fields["recognised"] = True
     return Prepared(
-        fields if all(unseen.values()) else fields | {"trained_on": True},
+        fields,
         key,
         slice_thickness_mm(record),
         {model: arrays[model.card.input] for model in models},

@@ -10,18 +10,22 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from otoptic.cohort.traces import Seen, seen_by
 from otoptic.errors import InputError, Source, UsageError, parsing, some
 from otoptic.files import natural_key
 from otoptic.inference.archive import unpack
 from otoptic.nets.familiarity import Familiarity
+from otoptic.records import Record
 from otoptic.training.card import (
     CARD,
     CASES,
     FAMILIAR_FILE,
     RUN_CARD,
+    TRACES,
     Card,
     Cases,
     RunCard,
+    Traces,
     checked_file,
     read_card,
     read_stored,
@@ -38,6 +42,7 @@ class Fold:
     folder: Path
     card: Card
     trained: frozenset[str]
+    held_out: frozenset[str]
     familiarity: Familiarity | None
 
 
@@ -48,15 +53,23 @@ class Model:
     path: Path
     folds: tuple[Fold, ...]
     pooled: Thresholds | None = None
+    seen: tuple[Seen, ...] = ()  # for each fold of a complete run
 
     @cached_property
     def card(self) -> Card:
         """The task, classes, input and views, which all the folds share."""
         return self.folds[0].card
 
-    def unseen_by(self, key: str) -> tuple[Fold, ...]:
-        """The folds that were neither trained nor validated on this content."""
-        return tuple(fold for fold in self.folds if key not in fold.trained)
+    def knows(self, key: str) -> bool:
+        """Whether this very content was in the run's data."""
+        return any(key in fold.trained or key in fold.held_out for fold in self.folds)
+
+    def unseen_by(self, record: Record, key: str) -> tuple[Fold, ...]:
+        """The folds that were shaped neither by this content, nor by its picture or its patient."""
+        if self.knows(key) or not self.seen:
+            return tuple(fold for fold in self.folds if key not in fold.trained)
+        known = zip(self.folds, seen_by(record, self.seen), strict=True)
+        return tuple(fold for fold, is_known in known if not is_known)
 
     def thresholds(self, folds: Sequence[Fold]) -> Thresholds:
         """The thresholds for these folds' mean. A fold that judges alone keeps its own, because
@@ -111,7 +124,12 @@ def _open_folder(folder: Path, path: Path) -> Model:
     if len(folds) < run.folds:
         log.warning("%s: only %d of %d folds are finished", path, len(folds), run.folds)
         return Model(path, folds)
-    return Model(path, folds, run.thresholds)
+    if not (folder / TRACES).exists():
+        return Model(path, folds, run.thresholds)
+    traces = read_stored(folder / TRACES, Traces).folds
+    with parsing(TRACES, folder / TRACES):
+        seen = tuple(Seen(traces.get(fold.card.fold or 0, ())) for fold in folds)
+    return Model(path, folds, run.thresholds, seen)
 
 
 def open_models(paths: Source | Model | Iterable[Source | Model]) -> list[Model]:
@@ -133,4 +151,5 @@ def _open_fold(folder: Path) -> Fold:
         path = checked_file(folder, card, FAMILIAR_FILE)
         with parsing(".npz", path):
             familiarity = Familiarity.from_bytes(path.read_bytes())
-    return Fold(folder, card, frozenset(read_stored(folder / CASES, Cases).trained), familiarity)
+    cases = read_stored(folder / CASES, Cases)
+    return Fold(folder, card, frozenset(cases.trained), frozenset(cases.held_out), familiarity)

@@ -111,17 +111,24 @@ def _predict(
 def with_caveats(answers: Iterable[Record], always: bool) -> Iterator[Record]:
     """Pass the answers on, withholding the decision on unfamiliar inputs unless `always`. Then
     name those, and the cases whose scores say nothing about new patients."""
-    cases: dict[str, None] = {}
-    seen: dict[str, None] = {}
-    unfamiliar: dict[str, None] = {}
+    cases: set[str] = set()
+    flagged: dict[str, dict[str, None]] = {"trained_on": {}, "recognised": {}, UNFAMILIAR: {}}
     for answer in answers:
-        cases[answer["case"]] = None
-        if answer.get("trained_on"):
-            seen[answer["case"]] = None
-        if answer.get(UNFAMILIAR):
-            unfamiliar[answer["case"]] = None
-        declined = answer.get(UNFAMILIAR) and not always
-        yield answer | {"prediction": None, WITHHELD: answer["prediction"]} if declined else answer
+        cases.add(answer["case"])
+        for flag in filter(answer.get, flagged):
+            flagged[flag][answer["case"]] = None
+        if answer.get(UNFAMILIAR) and not always:
+            answer = answer | {"prediction": None, WITHHELD: answer["prediction"]}
+        yield answer
+    seen, recognised, unfamiliar = flagged.values()
+    if recognised:
+        log.warning(
+            "%d cases have a training picture saved again or a training patient's id, so the folds"
+            " that learned from those do not answer (recognised). If a new site reuses ids, make"
+            " them differ: %s",
+            len(recognised),
+            some(recognised),
+        )
     if seen:
         log.warning("no fold held out %s, so those scores are optimistic (trained_on)", some(seen))
     if unfamiliar:
@@ -171,8 +178,9 @@ def answer(
         for image in images
     ]
     merged = merge_case(records, card, thresholds) if len(records) > 1 else records[0]
-    if any(record.get("trained_on") for record in records):
-        merged["trained_on"] = True
+    for flag in ("trained_on", "recognised"):
+        if any(record.get(flag) for record in records):
+            merged[flag] = True
     numbers = {fold.card.fold for folds in panel.values() for fold in folds}
     return merged | {"folds": sorted(filter(None, numbers))}
 

@@ -22,15 +22,6 @@ def break_even(networks: int) -> float:
     return (_KERAS_START_S + _KERAS_NETWORK_S * networks) * _CORE_MULTIPLY_ADDS_PER_S * cores()
 
 
-def gpu_repays(multiply_adds: float, networks: int = 1) -> bool:
-    """Whether there is a working GPU, and so much to do that it is worth starting Keras."""
-    if multiply_adds < break_even(networks) or not gpu_in_sight():
-        return False
-    from otoptic.nets.runtime import has_gpu
-
-    return has_gpu()
-
-
 def why_unused(backend: str) -> str:
     """The likely reason that a backend does not see the card, and what to do about it."""
     names = {(each.name or "").lower().replace("_", "-") for each in distributions()}

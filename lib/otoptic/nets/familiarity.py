@@ -79,7 +79,8 @@ def fit_familiarity(
     if len(validation):  # a tuned network draws its training rows together, so these may lie wider
         samples.append(found.distances(validation))
     usual = max((np.quantile(sample, _HELD_OUT_SHARE) for sample in samples), default=0)
-    limit = _MARGIN * float(usual) or math.inf
+    # A few patients show less of the usual range than many do.
+    limit = _MARGIN * (1 + 2 / len(set(groups))) * float(usual) or math.inf
     return replace(found, limit=limit, slice_limit_mm=_slice_limit_mm(slices_mm))
 
 

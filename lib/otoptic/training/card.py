@@ -12,6 +12,7 @@ from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, WINDOW_HU, CenterO
 
 FORMAT_VERSION = 2
 CARD, CASES, RUN_CARD = "card.json", "cases.json", "run.json"
+TRACES = "traces.json"
 KERAS_FILE, ONNX_FILE, HEAD_FILE = "model.keras", "model.onnx", "head.onnx"
 # In place of KERAS_FILE, where folds share a frozen backbone.
 BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE = "backbone.keras", "backbone.onnx"
@@ -139,6 +140,16 @@ class RunCard(msgspec.Struct, frozen=True):
     format_version: int = 1
     folds: int = 0
     thresholds: dict[str, float] | None = None
+
+
+class Traces(msgspec.Struct, frozen=True):
+    """For each fold's number, what tells its training patients and pictures when they come again.
+
+    An id can be guessed from its hash, so these stay with the run's tables, out of the folds.
+    """
+
+    format_version: int = 1
+    folds: dict[int, tuple[str, ...]] = {}
 
 
 class _Versioned(msgspec.Struct):

@@ -18,11 +18,13 @@ from filelock import FileLock, Timeout
 
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
-from otoptic.training.card import RUN_CARD, RunCard, read_stored
+from otoptic.tables.predictions import PREDICTIONS, VALIDATION
+from otoptic.training.card import RUN_CARD, TRACES, RunCard, read_stored
+from otoptic.training.saving import readable_json
 
-SPLITS, PREDICTIONS, VALIDATION = "splits.csv", "predictions.csv", "validation.csv"
+SPLITS, COHORT = "splits.csv", "cohort.csv"
 HISTORY, CURVES = "history.csv", "learning.png"
-_SUMMARIES = (PREDICTIONS, VALIDATION, HISTORY, CURVES)
+_SUMMARIES = (PREDICTIONS, VALIDATION, HISTORY, CURVES, COHORT, TRACES)
 _WORK = ".work"
 
 
@@ -67,7 +69,7 @@ class RunFolder:
 
     def write_card(self, thresholds: dict[str, float] | None) -> None:
         card = msgspec.structs.replace(self.card, thresholds=thresholds)
-        write_bytes(self.root / RUN_CARD, msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+        write_bytes(self.root / RUN_CARD, readable_json(card))
 
     def take_over(self) -> None:
         """Make the folder this plan's. Every step can be repeated, should a kill come between."""

@@ -8,12 +8,14 @@ from pathlib import Path
 import msgspec
 from filelock import Timeout
 
+from otoptic.cohort.accounts import cohort_csv
 from otoptic.cohort.splits import Fold, splits_csv
 from otoptic.errors import Source
 from otoptic.files import write_bytes
 from otoptic.records import Record
 from otoptic.tables import write_csv
-from otoptic.tables.predictions import predictions_csv
+from otoptic.tables.predictions import PREDICTIONS, VALIDATION, predictions_csv
+from otoptic.training.card import TRACES, Traces
 from otoptic.training.decisions import mean_thresholds
 from otoptic.training.fitting.history import best_index
 from otoptic.training.fitting.pixel_cache import cached_pixels
@@ -22,10 +24,9 @@ from otoptic.training.learning_curves import draw_learning_curves
 from otoptic.training.plan import Plan
 from otoptic.training.results import FoldResult, choose_thresholds, figures_by_set, read_result
 from otoptic.training.run_folder import (
+    COHORT,
     CURVES,
     HISTORY,
-    PREDICTIONS,
-    VALIDATION,
     RunFolder,
     StoredRun,
     joined,
@@ -177,6 +178,8 @@ def _sum_up(plan: Plan, run: RunFolder) -> Record:
     else:  # a fixed one, which each fold's calibration has moved
         thresholds = mean_thresholds([result.thresholds for result in results])
     run.write_card(thresholds)
+    write_bytes(run.root / COHORT, cohort_csv(plan.cohort))
+    write_bytes(run.root / TRACES, msgspec.json.encode(_traces(plan)))
     history = [row for result in results for row in _history_rows(plan, result)]
     write_csv(run.root / HISTORY, history)
     draw_learning_curves(history, plan.recipe.name, run.root / CURVES)
@@ -202,6 +205,14 @@ def _sum_up(plan: Plan, run: RunFolder) -> Record:
         "thresholds": thresholds,
         "sets": sets,
     }
+
+
+def _traces(plan: Plan) -> Traces:
+    folds = {}
+    for fold in plan.splits.folds:
+        each = (plan.cohort.traces[row] for row in (*fold.train, *fold.validation))
+        folds[fold.number] = tuple(sorted(set().union(*each)))
+    return Traces(folds=folds)
 
 
 def _history_rows(plan: Plan, result: FoldResult) -> list[Record]:

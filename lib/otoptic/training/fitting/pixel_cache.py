@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from otoptic.cohort.problems import one_error
 from otoptic.errors import InputError, reporting
 from otoptic.files import write_whole
 from otoptic.parallel import submit_ahead
@@ -46,4 +47,4 @@ def each_decoded(records: Sequence[Record], spec: InputSpec) -> Iterator[np.ndar
         if not problems:
             yield pixels
     if problems:
-        raise InputError("\n".join(map(str, problems)))
+        raise one_error(problems)

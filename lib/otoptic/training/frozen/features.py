@@ -87,13 +87,15 @@ class Extractor:
 
 
 def quick_features(
-    records: Sequence[Record], advance: Callable[[], None] = lambda: None
+    records: Sequence[Record],
+    advance: Callable[[], None] = lambda: None,
+    weights: Path | None = None,
 ) -> np.ndarray:
     """A row of the `quick` recipe's evenly pooled features for each photograph or region."""
     recipe = load_recipe("quick")
     settled = resolve_input(recipe.input, recipe.network, records)
     recipe, rows = msgspec.structs.replace(recipe, input=settled), []
-    with frozen_backbone(recipe.network, settled.shape) as backbone:
+    with frozen_backbone(recipe.network, settled.shape, weights) as backbone:
         for features in Extractor(recipe, backbone).each(records):
             rows.append(features[0, 0])
             advance()

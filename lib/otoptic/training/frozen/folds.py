@@ -18,7 +18,7 @@ from otoptic.cohort.splits import Fold
 from otoptic.errors import some
 from otoptic.files import write_whole
 from otoptic.nets.augment import NO_AUGMENTATION
-from otoptic.nets.devices import gpu_repays
+from otoptic.nets.devices import break_even, gpu_in_sight
 from otoptic.nets.familiarity import fit_familiarity
 from otoptic.nets.onnx.linear_head import LinearHead, head_twin, outline_of, whole_twin
 from otoptic.nets.specs import LossSpec, output_units, uses_softmax
@@ -67,10 +67,19 @@ def frozen_trainer(
     with frozen_backbone(recipe.network, recipe.input.shape, plan.weights, plan.seed) as backbone:
         if accelerated is None:
             passes = len(plan.cohort.records) * view_count(recipe.views)
-            accelerated = gpu_repays(passes * backbone.facts.multiply_adds)
+            accelerated = _gpu_repays(passes * backbone.facts.multiply_adds)
         device = "GPU (Keras)" if accelerated else "CPU (ONNX Runtime)"
         log.info("training %s on %s", recipe.name, device)
         yield FrozenTrainer(plan, Extractor(recipe, backbone, accelerated), scratch, reporter)
+
+
+def _gpu_repays(multiply_adds: int) -> bool:
+    """Whether there is a working GPU, and so much to do that it is worth starting Keras."""
+    if multiply_adds < break_even(networks=1) or not gpu_in_sight():
+        return False
+    from otoptic.nets.runtime import has_gpu
+
+    return has_gpu()
 
 
 def _unused_settings(recipe: Recipe) -> list[str]:
