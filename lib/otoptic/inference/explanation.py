@@ -19,7 +19,7 @@ from otoptic.inference.prediction import answer, with_caveats
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
-from otoptic.nets.specs import BACKBONES, output_units
+from otoptic.nets.specs import BACKBONES, MIN_MAP_CELLS, output_units
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record
 from otoptic.tables.inputs import Inputs
@@ -145,7 +145,9 @@ class _Explainer:
             return signed
         turned = np.flip(inputs, (1, 2)).copy()
         features = dict(zip(features, self.engine.run(list(features), turned).maps, strict=True))
-        return smoothed(signed, self._evidence(turned, features, index))
+        # Early taps answer to a lesion's rim, so their finer map is blurred as far as a coarse one.
+        coarse_cell = max(signed.shape) / MIN_MAP_CELLS if self.model.card.network.taps else 1
+        return smoothed(signed, self._evidence(turned, features, index), coarse_cell / 2)
 
     def _evidence(
         self, inputs: np.ndarray, features: dict[Fold, np.ndarray], index: int

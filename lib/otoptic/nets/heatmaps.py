@@ -26,14 +26,14 @@ def evidence(activations: np.ndarray, gradients: np.ndarray, method: Method) -> 
     return np.einsum("...c,...c->...", activations, gradients)
 
 
-def smoothed(signed: np.ndarray, of_turned: np.ndarray) -> np.ndarray:
-    """The mean of a picture's map and that of the picture upside down, blurred by half a cell.
+def smoothed(signed: np.ndarray, of_turned: np.ndarray, blur_cells: float = 0.5) -> np.ndarray:
+    """The mean of a picture's map and that of the picture upside down, blurred.
 
     Strided convolutions push evidence towards one corner, which the half turn cancels.
     """
     zoom = max(1, _SMOOTH_SIDE // max(signed.shape))
     mean = cv2.resize((signed + np.flip(of_turned)) / 2, None, fx=zoom, fy=zoom)
-    return cv2.GaussianBlur(mean, (0, 0), zoom / 2)
+    return cv2.GaussianBlur(mean, (0, 0), zoom * blur_cells)
 
 
 def heatmap(signed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
