@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from otoptic.errors import UsageError
+from otoptic.records import to_json
 
 from ._options import Seed
-from ._shell import Command, emit, progress_bar, write
+from ._shell import Command, emit, log, progress_bar, write
 
 
 def _label(*names: str, metavar: str, help: str) -> Any:
@@ -60,6 +61,12 @@ def train_cnn(
         typer.Option(metavar="I", min=1, help="Train only this fold; jobs can share a RUN."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a trained run.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Do not train: print the data's faults; write RUN/check.html."
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only test the labels and options; write nothing.")
     ] = False,
@@ -141,7 +148,7 @@ def train_cnn(
         bands=_numbers(bands) if bands else (),
         external=tuple(external or ()),
         exclude=exclude,
-        skip_unreadable=skip_unreadable,
+        skip_unreadable=skip_unreadable or check,
     )
     split = training.SplitOptions(
         folds=folds,
@@ -155,6 +162,13 @@ def train_cnn(
         return
     run = output or Path("runs", chosen.name)
     with progress_bar("starting") as update:
+        if check:
+            from otoptic.report import write_check
+
+            found = training.check_cohort(plan, update)
+            log.info("the page is %s", write_check(found, run))
+            write(b"".join(map(to_json, found.records)))
+            return
         for record in training.train(plan, run, fold, force, update):
             emit(record)
 
@@ -171,6 +185,7 @@ main = Command(
     train_cnn,
     examples=(
         "train-cnn quick labels.csv --group patient -o run",
+        "train-cnn quick labels.csv --check -o run > findings.jsonl",
         "train-cnn multilabel-v2 eyes.xlsx --label cataract,glaucoma -o run",
         "train-cnn keratitis-xception eyes.csv --split-by site --train-on A -o run",
         "ct-roi scans/* -o ears | train-cnn com-3d --labels ears.csv -o run",

@@ -1,11 +1,15 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from contract import Contract, Example
+from otoptic.files import write_bytes
+from otoptic.images import write_image
 from otoptic.phantoms.photos import write_photos
+from otoptic.tables import write_csv
 from otoptic.training import recipe_names
 from otoptic.training.card import read_card
 from support import command_line, run
@@ -108,3 +112,32 @@ def test_quick_on_real_eardrums(data, tmp_path):
         "train-cnn", "quick", data / "eardrums/labels.csv", "--group", "ear", "-o", tmp_path
     )
     assert 0.82 < result.records[-1]["sets"]["test"]["accuracy"] < 0.92  # a leak gives 0.98
+
+
+def test_a_dry_run_refuses_what_training_would_and_writes_nothing(photos, tmp_path):
+    run("train-cnn", "best", photos, "--dry-run", cwd=tmp_path)
+    refused = run("train-cnn", "best", photos, "--dry-run", "--folds", 60, cwd=tmp_path, status=1)
+    assert "too little data" in refused.stderr and not list(tmp_path.iterdir())
+
+
+def test_the_check_s_findings_are_excluded_from_a_run_in_the_same_folder(photos, tmp_path):
+    rows = [row | {"image": photos.parent / row["image"]} for row in rows_of(photos)]
+    black = write_image(tmp_path / "black.png", np.zeros((64, 64, 3), np.uint8))
+    rows[0]["image"], rows[2]["image"], rows[5]["label"] = black, tmp_path / "gone.png", "bacterial"
+    table, folder = write_csv(tmp_path / "t.csv", rows), tmp_path / "run"
+    checked = run("train-cnn", "quick", table, "--check", "-o", folder)
+    worst = [(record["finding"], Path(record["case"]).name) for record in checked.records[:3]]
+    assert worst == [
+        ("poor picture", "gone"),
+        ("poor picture", "black"),
+        ("suspect label", "eye005"),
+    ]
+    assert [path.name for path in folder.iterdir()] == ["check.html"]
+
+    listed = write_bytes(tmp_path / "out.jsonl", b"\n".join(checked.stdout.splitlines()[:3]))
+    run("train-cnn", "quick", table, *settings(*TINY), "--exclude", listed, "-o", folder)
+    reasons = [
+        row["reason"] for row in rows_of(folder / "cohort.csv") if row["status"] == "excluded"
+    ]
+    assert reasons == ["poor picture", "poor picture", "suspect label"]
+    assert len(rows_of(folder / "predictions.csv")) == 93 and (folder / "check.html").exists()

@@ -35,7 +35,7 @@ def find_groups(
             ways.append([each and (each, site) for each, site in zip(ids, external, strict=True)])
         source = next((field for field in ("video", "scan") if field in records[0]), "case")
         basis = ", ".join(others) or source
-        if any(map(any, sides)):
+        if source == "case" and any(map(any, sides)):
             basis += ", with names that differ only by a side as one"
         basis += " (no patient column; --group names one)"
     groups = connected(len(records), [pair for values in ways for pair in equal_pairs(values)])

@@ -28,7 +28,7 @@ def traces_of(record: Record, column: str | None, texture: np.ndarray | None) ->
     """A training record's traces. `column` is the one that it is grouped by."""
     traces = [_id_trace(record, column) if column else None]
     if texture is not None and texture.any():
-        traces.append(_PICTURE + _hashes(texture)[0].tobytes().hex())
+        traces.append(_PICTURE + _hash(_squared(texture)).tobytes().hex())
     return tuple(filter(None, traces))
 
 
@@ -47,7 +47,7 @@ class Seen:
         return any(_id_trace(record, column) in self.ids for column in self.columns)
 
     def has_picture(self, hashes: np.ndarray) -> bool:
-        """Whether one of a picture's eight hashes is near one of theirs."""
+        """Whether one of a picture's hashes, in its eight positions, is near one of theirs."""
         words = hashes.view(np.uint64)
         # The first 64 bits, which are the steadiest, rule out nearly all.
         near = np.bitwise_count(self.pictures[:, 0] ^ words[:, :1]) <= _MOST_CHANGED_BITS // 2
@@ -60,7 +60,9 @@ def seen_by(record: Record, models: Sequence[Seen]) -> list[bool]:
     known = [seen.has_patient(record) for seen in models]
     if holds_region(record) or not any(len(seen.pictures) for seen in models):
         return known
-    hashes = _hashes(texture_of(thumbnail(read_picture(record, DECODED_PX))))
+    square = _squared(texture_of(thumbnail(read_picture(record, DECODED_PX))))
+    positions = [np.rot90(face, turns) for face in (square, square.T) for turns in range(4)]
+    hashes = np.array(list(map(_hash, positions)))
     return [by_id or seen.has_picture(hashes) for by_id, seen in zip(known, models, strict=True)]
 
 
@@ -70,10 +72,11 @@ def _id_trace(record: Record, column: str) -> str | None:
     return key and f"{_ID}{name}:{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
 
-def _hashes(texture: np.ndarray) -> np.ndarray:
-    """The signs of a texture's waves, as 32 bytes: as it is, then in its seven other positions."""
+def _squared(texture: np.ndarray) -> np.ndarray:
     side = (_GRID_PX, _GRID_PX)
-    square = cv2.resize(texture.astype(np.float32), side, interpolation=cv2.INTER_AREA)
-    positions = [np.rot90(face, turns) for face in (square, square.T) for turns in range(4)]
-    waves = np.array([cv2.dct(np.ascontiguousarray(each))[_WAVES, _WAVES] for each in positions])
-    return np.packbits(waves.reshape(8, -1) > 0, axis=1)
+    return cv2.resize(texture.astype(np.float32), side, interpolation=cv2.INTER_AREA)
+
+
+def _hash(square: np.ndarray) -> np.ndarray:
+    """The signs of a texture's waves, as 32 bytes."""
+    return np.packbits(cv2.dct(np.ascontiguousarray(square))[_WAVES, _WAVES] > 0)

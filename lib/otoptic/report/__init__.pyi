@@ -1,3 +1,4 @@
+from .check_page import write_check
 from .description import describe
 from .examples import choose_pictures
 from .formats import to_csv_text, to_markdown, to_text
@@ -17,6 +18,7 @@ __all__ = [
     "to_csv_text",
     "to_markdown",
     "to_text",
+    "write_check",
     "write_gallery",
     "write_report",
 ]

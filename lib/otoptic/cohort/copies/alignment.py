@@ -86,11 +86,10 @@ def frame_to_frame(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.column_stack([np.diag(zoom), (zoom - 1) / 2])
 
 
-def shifts_px(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """How far the first texture's centre, and its corner, land from the second one's."""
+def centre_shift_px(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> float:
+    """How far from the second texture's centre the first one's lands."""
     ours, theirs = ((np.array(each.shape[::-1]) - 1) / 2 for each in (first, second))
-    corner = matrix[:, 2]
-    return np.linalg.norm([matrix[:, :2] @ ours + corner - theirs, corner], axis=1)
+    return float(np.linalg.norm(matrix[:, :2] @ ours + matrix[:, 2] - theirs))
 
 
 def agreement(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> float:

@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from otoptic.cohort.copies.alignment import (
     agreement,
+    centre_shift_px,
     fit_transforms,
     frame_to_frame,
-    shifts_px,
 )
 from otoptic.cohort.copies.candidates import Index
 from otoptic.cohort.copies.fingerprints import Fingerprint, erase_overlays
@@ -26,13 +26,13 @@ from otoptic.parallel import ordered_map
 # The least (keypoints, agreement) that link two pictures. Dust and reflections stay with the
 # frame, and line up between strangers, so a subject that has not moved must agree better.
 _ENOUGH_IN_PLACE = ((0, 0.7), (14, 0.5))
-_ENOUGH_TURNED = ((3, 0.6), (6, 0.45))  # about the frame's centre, or mirrored or zoomed there
+_ENOUGH_TURNED = ((3, 0.6), (6, 0.45))  # or mirrored, about the frame's centre
 _ENOUGH_MOVED = ((3, 0.65), (8, 0.55))
 # In another frame the near canal moves against the far drum, so only a part lines up. So does a
 # tube or a reflection between strangers, but seldom the same way up.
 _ENOUGH_FOR_FRAMES = ((9, 0.2),)
 _LARGEST_TURN_DEG = 25
-_IN_PLACE_PX = 3, 6  # at the centre, and at a corner
+_IN_PLACE_PX = 3
 # Harsh compression replaces a faint texture with its own, but leaves mean colours this close.
 _SAME_COLOUR = 3  # of 255
 _ENOUGH_IN_SAME_COLOURS = ((0, 0.2),)
@@ -117,16 +117,12 @@ def _aligned(prints: Sequence[Fingerprint], pairs: list[tuple[int, ...]]) -> lis
         if keypoints < _FEWEST_KEYPOINTS:
             continue
         textures = prints[first].texture, prints[second].texture
-        moved, turned = shifts_px(*textures, matrix) > _IN_PLACE_PX
-        limits = _ENOUGH_MOVED if moved else _ENOUGH_TURNED if turned else _ENOUGH_IN_PLACE
         link = Link(first, second, agreement(*textures, matrix))
-        if _is_enough(limits, keypoints, link.agreement):
+        moved, upright = centre_shift_px(*textures, matrix) > _IN_PLACE_PX, _is_upright(matrix)
+        limits = _ENOUGH_IN_PLACE if upright else _ENOUGH_TURNED
+        if _is_enough(_ENOUGH_MOVED if moved else limits, keypoints, link.agreement):
             links.append(link)
-        elif (
-            moved
-            and _is_upright(matrix)
-            and _is_enough(_ENOUGH_FOR_FRAMES, keypoints, link.agreement)
-        ):
+        elif moved and upright and _is_enough(_ENOUGH_FOR_FRAMES, keypoints, link.agreement):
             links.append(replace(link, is_partial=True))
     return links
 
