@@ -83,7 +83,9 @@ def test_inputs_may_be_one_or_many_and_none_is_not_stdin():
     assert list(gather([], "video")) == []
 
 
-@pytest.mark.parametrize(("column", "cell"), [("Operated Ear", "Lt."), ("laterality", "AS")])
+@pytest.mark.parametrize(
+    ("column", "cell"), [("Operated Ear", "Lt."), ("Seite", "links"), ("ear", "Left (AS)")]
+)
 def test_a_scans_side_is_found_under_any_usual_name(column, cell):
     row = {"scan": "study", column: cell, "ear_id": "e1", "tympanogram": "Ad"}
     for inputs in (row, pl.DataFrame([row])):

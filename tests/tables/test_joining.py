@@ -73,7 +73,7 @@ def test_eyes_have_sides_too(join):
     assert join([CLIP], "case,side,label\np01,OD,x\n") == [CLIP | {"side": "OD", "label": "x"}]
 
 
-@pytest.mark.parametrize("header", ["Case,File", "ID,Image Name"])
+@pytest.mark.parametrize("header", ["Case,File", "ID,Image Name", "ID,Bild"])
 def test_file_names_outrank_case_numbers(join, header):
     photos = [{"case": name, "image": f"/{name}.jpg"} for name in "12"]
     first, second = join(photos, f"{header},label\n1,2.jpg,x\n2,1.jpg,y\n")
@@ -106,6 +106,8 @@ def test_one_row_cannot_label_both_ears_of_a_video(join):
     ("column", "cells", "cause"),
     [
         ("Better ear", "left,right", "cannot tell each row's side from 'Better ear'"),
+        ("Affected ear", "vasen,oikea", "cannot tell each row's side from 'Affected ear'"),
+        ("Location", "left mastoid,right attic", "cannot tell each row's side from 'Location'"),
         ("Ear", "1,2", "cannot tell each row's side from 'Ear'"),
         ("Ear", "left,rigth", "row 3, column 'Ear': 'rigth' is not left, right or both"),
         ("Side", "left,", "row 3, column 'Side': an empty cell"),

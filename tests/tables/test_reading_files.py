@@ -90,6 +90,7 @@ def test_every_spelling_gives_the_clean_table(spelling):
         ("case,points\na,1\n", "no column 'score'; the columns are case, points"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not a table"),
         (workbook(ROWS, ROWS), "several sheets.*--sheet"),
+        ('case,score,note\na,1,"\nb,2,x\nc,3,"\n', 'line 2 has a lone "'),
         ('case,score\n"a,1\nb,2\n', "quotation mark"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",

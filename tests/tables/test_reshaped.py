@@ -133,7 +133,8 @@ def test_train_cnn_labels(tmp_path):
 def landmarks(tmp_path):
     affine = np.diag([4.0, 4, 4, 1])
     affine[:3, 3] = -60
-    voxels = np.random.default_rng(0).choice(np.int16([-1000, 40, 1500]), (30, 30, 30))
+    voxels = np.pad(np.full((24, 24, 24), 40, np.int16), 3, constant_values=-1000)
+    voxels[15, 15, 15] = 1500
     points = []
     for n in range(4):
         write_nifti(tmp_path / f"p{n}.nii", voxels, affine)

@@ -45,7 +45,9 @@ def cells_of_records(records: Iterable[Mapping[str, Any]]) -> Cells:
 def cells_of_columns(columns: Any) -> Cells:
     """From a pandas or polars frame, or a dict of sequences."""
     if hasattr(columns, "reset_index"):  # pandas, which polars could only convert with pyarrow
-        columns = columns.reset_index(drop=not any(columns.index.names))
+        own_names = set(filter(None, columns.index.names)) - set(columns.columns)
+        columns = columns.reset_index(drop=not own_names)
+        column_names([str(name) for name in columns.columns])  # which refuses a repeated one
         columns = columns.astype(object).where(columns.notna(), None).rename(columns=str)
         columns = columns.to_dict("list")
     frame = pl.DataFrame(columns, strict=False).fill_nan(None)
@@ -54,7 +56,7 @@ def cells_of_columns(columns: Any) -> Cells:
 
 
 def _column_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
         return pl.Series(column.name, [cell_text(value) for value in column.to_list()], pl.String)
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text

@@ -16,7 +16,8 @@ GAP_CODES = (-1, -9, -99, -999, -9999, 9, 88, 98, 99, 888, 998, 999, 9999)
 
 _NEGATIVE = re.compile(
     r"normal|healthy|controls?|benign|none|other|rest|-1|0|no|false|neg|negative|absent"
-    r"|(no|not|without|w/o)[ _-].+|non[ _-]?.{4,}|.+[ _-](free|absent|negative|neg)"
+    # Not `not X` or `non-X`, since X may be the healthy state, as in `not intact`.
+    r"|(no|without|w/o)[ _-].+|.+[ _-](free|absent|negative|neg)"
 )
 # Negative and positive in the papers' own tasks, where neither class is the absence of the other.
 _CONVENTIONS = (("bacterial", "fungal"), ("female", "male"), ("f", "m"))
@@ -78,8 +79,8 @@ def positive_class(
 def strays(counts: Mapping[str, int]) -> list[str]:
     """The values, given the rows of each, that are slips rather than classes.
 
-    These are words for a gap and, beside two real classes, a code such as 99, the value of a
-    single row, or a rare misspelling of another.
+    These are words for a gap and, beside two real classes, the value of a single row, a rare
+    misspelling of another, a third answer beside yes and no, or a number far from the others.
     """
     rows = Counter[str]()
     for name, count in counts.items():
@@ -88,15 +89,25 @@ def strays(counts: Mapping[str, int]) -> list[str]:
     common = [key for key, count in rows.items() if count > 1 and key not in found]
     for key, count in rows.items():
         others = [other for other in common if other != key]
-        if len(others) < 2:
+        if len(others) < 2 or (yes_or_no(key) is not None and all_yes_no([key, *others])):
             continue
         lone = count == 1 and rows.total() >= _ROWS_TO_TELL_A_STRAY
-        alike = get_close_matches(key, others, n=1, cutoff=0.85) if key.isalpha() else []
+        alike = [] if re.search(r"\d", key) else get_close_matches(key, others, n=1, cutoff=0.85)
         misspelt = bool(alike) and 10 * count <= rows[alike[0]]
-        coded = key in map(str, GAP_CODES) and key != "-1" and str(int(key) - 1) not in rows
-        if lone or misspelt or coded:
+        if lone or misspelt or _is_a_code(key, others):
             found.add(key)
     return [name for name in counts if value_key(name) in found]
+
+
+def _is_a_code(key: str, others: Sequence[str]) -> bool:
+    """Whether a value is no answer beside yes and no, or no part of the others' scale."""
+    if all(re.fullmatch(r"-?\d+", each) for each in (key, *others)):
+        number, scale = int(key), sorted(map(int, others))
+        consecutive = scale[-1] - scale[0] == len(scale) - 1
+        apart = number > scale[-1] + 2 or number < 0 <= scale[0]
+        return apart and (consecutive or number in GAP_CODES)
+    answers = set(map(yes_or_no, others))
+    return key in map(str, GAP_CODES) or (answers == {True, False} and len(key) > 1)
 
 
 def band_names(edges: Sequence[float]) -> list[str]:

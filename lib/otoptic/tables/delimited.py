@@ -14,7 +14,7 @@ import polars as pl
 
 from otoptic.errors import InputError, parsing
 from otoptic.tables.cells import Cells, cells_of_rows
-from otoptic.tables.header import HEAD_ROWS, Rows, column_names, header_index
+from otoptic.tables.header import HEAD_ROWS, Rows, column_names, header_index, usual_names
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,10 @@ def read_delimited(text: str) -> Cells:
     cell = rf'("([^"]|"")*"|[^"\n{separator}]*)'
     regular = rf"\A{cell}([\n{separator}]{cell})*\z"
     head = _rows(lines, separator)
+    edge = rf"[\n{separator}]"
+    if '"' in text and (ditto := re.search(rf'{edge}"{edge}[^"]*\n[^"]*{edge}"{edge}', text)):
+        line = text.count("\n", 0, ditto.start() + 1) + 1
+        raise InputError(f'line {line} has a lone ", which would hide the rows below it')
     if not head or ('"' in text and not pl.Series([text]).str.contains(regular).item()):
         return cells_of_rows(_rows(io.StringIO(text), separator, strict=True), separator)
     number, header = head[header_index(head)]
@@ -78,8 +82,9 @@ def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Rows:
         raise InputError(cause) from error
 
 
-def _regularity(rows: Rows) -> int:
-    """The longest run of rows that a separator cuts to one width. Titles cannot mislead it."""
+def _regularity(rows: Rows) -> tuple[int, int]:
+    """The longest run of rows that a separator cuts to one width, which titles cannot mislead,
+    and then the most usual column names that it finds in one row."""
     widths = [len(cells) for _, cells in rows]
     runs = [len(list(run)) for width, run in groupby(widths) if width > 1]
-    return max(runs, default=0)
+    return max(runs, default=0), max((usual_names(cells) for _, cells in rows[:10]), default=0)

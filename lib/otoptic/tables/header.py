@@ -17,6 +17,10 @@ Rows = list[tuple[int, list[str]]]
 _USUAL = (*CASE_COLUMNS, *ID_COLUMNS, *PATH_COLUMNS, "truth", "label", "diagnosis", "score")
 
 
+def usual_names(cells: Sequence[str]) -> int:
+    return len(all_named(cells, _USUAL)) + bool(patient_column(cells[:1]))
+
+
 def header_index(rows: Rows) -> int:
     """Of the first rows that span the table, the one with most of the usual column names.
 
@@ -31,7 +35,7 @@ def header_index(rows: Rows) -> int:
 
     def likeness(index: int) -> tuple[int, bool]:
         cells = head[index]
-        known = len(all_named(cells, _USUAL)) + bool(patient_column(cells[:1]))
+        known = usual_names(cells)
         below_its_like = (
             index > 0
             and filled[index - 1] == filled[index]

@@ -11,7 +11,6 @@ from otoptic.errors import InputError, OnError, Source, UsageError, raise_error,
 from otoptic.files import visible_files
 from otoptic.records import Record, case_of, read_records
 from otoptic.tables.vocabulary import (
-    LABEL_COLUMNS,
     NO_SIDE,
     PATH_COLUMNS,
     PATH_FIELDS,
@@ -53,7 +52,9 @@ def gather(inputs: Inputs, field: str, on_error: OnError = raise_error) -> Itera
             with reporting("table", on_error):
                 yield from _completed(_manifest(item, field), field, [Path()], "table", on_error)
         elif isinstance(item, dict):
-            yield from _completed([item], field, [Path()], "record", on_error)
+            yield from _completed(
+                _sided([item], field, on_error), field, [Path()], "record", on_error
+            )
         elif isinstance(item, str | os.PathLike):
             with reporting(item, on_error):
                 yield from _from_path(item, field, on_error)
@@ -65,10 +66,13 @@ def _from_path(item: Source, field: str, on_error: OnError) -> Iterator[Record]:
     path = Path(item)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if item == "-":
-        yield from _completed(_stdin_records(on_error), field, [Path()], "stdin", on_error)
+        records = _sided(_stdin_records(on_error), field, on_error)
+        yield from _completed(records, field, [Path()], "stdin", on_error)
     elif suffix in RECORD_SUFFIXES:
         with path.open("rb") as file:
-            rows = list(_not_empty(read_records(file, item, on_error), item))
+            rows = list(
+                _sided(_not_empty(read_records(file, item, on_error), item), field, on_error)
+            )
         yield from _completed(rows, field, _starts(rows, path.parent), item, on_error)
     elif suffix in TABLE_SUFFIXES:
         rows = _manifest(item, field)
@@ -97,7 +101,7 @@ def _manifest(source: Any, field: str) -> list[Record]:
 
     from otoptic.tables.reading import read_table
 
-    table = read_table(source, needs=[PATH_COLUMNS, LABEL_COLUMNS])
+    table = read_table(source, needs=[PATH_COLUMNS])
     renames = {table.find(name): name for name in ("case", "frame", *PATH_FIELDS)}
     if not table.find(*PATH_FIELDS):
         renames[table.require(field, *PATH_COLUMNS[len(PATH_FIELDS) :])] = field
@@ -111,14 +115,17 @@ def _manifest(source: Any, field: str) -> list[Record]:
     return rows
 
 
-def _with_side(record: Record) -> Record:
+def _sided(records: Iterable[Record], field: str, on_error: OnError) -> Iterator[Record]:
     """A scan's record that came from no table may also spell its side in any way."""
-    column = side_column({name: [value] for name, value in record.items()}, needed=True)
-    if column is None or record[column] is None:
-        return record
-    if side_of(record[column]) is None:
-        raise InputError(f"'{record[column]}' in '{column}' {NO_SIDE}", record["case"])
-    return record | {"side": side_of(record[column])}
+    for record in records:
+        with reporting(str(record.get("scan")), on_error):
+            cells = {name: [value] for name, value in record.items()}
+            column = side_column(cells, needed=True) if field == "scan" else None
+            if column and record[column] is not None:
+                if side_of(record[column]) is None:
+                    raise InputError(f"'{record[column]}' in '{column}' {NO_SIDE}")
+                record = record | {"side": side_of(record[column])}
+            yield record
 
 
 def _starts(rows: Sequence[Record], folder: Path) -> list[Path]:
@@ -145,8 +152,7 @@ def _completed(
         complete["case"] = str(complete["case"])
         if isinstance(frame := record.get("frame"), str) and frame.isdecimal():
             complete["frame"] = int(frame)
-        with reporting(source, on_error):
-            yield _with_side(complete) if field == "scan" else complete
+        yield complete
 
 
 def _is_path(value: object) -> bool:

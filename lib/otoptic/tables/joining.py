@@ -14,14 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 from otoptic.errors import InputError, reporting, some
 from otoptic.records import Record
-from otoptic.tables.names import find_name, id_key, name_key, value_key
+from otoptic.tables.names import find_name, id_key, name_key, value_key, words_of
 from otoptic.tables.vocabulary import (
     CASE_COLUMNS,
+    EXTENSION,
     ID_COLUMNS,
     LABEL_COLUMNS,
     NO_SIDE,
     PATH_COLUMNS,
     PATH_FIELDS,
+    file_columns,
+    names_a_side,
+    names_an_id,
     patient_column,
     side_column,
     side_of,
@@ -39,20 +43,15 @@ KEY_COLUMNS = (*PATH_COLUMNS, *CASE_COLUMNS, *ID_COLUMNS, "name")
 Keyed = tuple["Table", "pl.Series"]  # a table, and the case of each of its rows
 Match = tuple[list[int], str]  # the rows that fit, and the name by which they do
 
-# The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.
-_EXTENSION = re.compile(
-    r"\.(jpe?g|jfif|png|tiff?|bmp|webp|avif|hei[cf]|gif|dcm|zip|npy|nii(\.gz)?|nrrd|mh[ad]"
-    r"|mp4|m4v|mov|avi|mkv|webm|wmv|mpe?g|m2?ts|vob)(?=(:\w+)?$)"
-)
-_LEADING_ZEROS = re.compile(r"(?<![^/])0+(?=\d+(:\w+)?$)")
+_SPARE_ZEROS = re.compile(r"(?<![^/])0+(?=\d+(:\w+)?$)|(?<=\d)\.0$")
 
 
 def spellings(name: str) -> tuple[str, str, str]:
     """A name ever more loosely: in one letter case, without its extension, without leading 0s."""
     path = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
     path = "/".join(part for part in path.split("/") if part not in ("", ".", ".."))
-    stem = _EXTENSION.sub("", path)
-    return path, stem, _LEADING_ZEROS.sub("", stem)
+    stem = EXTENSION.sub("", path)
+    return path, stem, _SPARE_ZEROS.sub("", stem)
 
 
 def same_name(a: str, b: str) -> bool:
@@ -100,50 +99,63 @@ def respellings(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     return dict(sorted(pairs))
 
 
+def _other_ids(table: "Table") -> list[str]:
+    """Columns such as `photo_id` that tell all the rows apart. A bare `No.` only counts them."""
+    return [
+        column
+        for column, cells in table.samples.items()
+        if names_an_id(column)
+        and (len(words_of(column)) > 1 or name_key(column) == "accession")
+        and not patient_column([column])
+        and len(set(cells)) == len(cells)
+    ]
+
+
+def _identifying(table: "Table", files: bool) -> dict[str, str]:
+    """A table's columns that say which case a row is about, by what they identify."""
+    sides = [side_column(table.samples), *filter(names_a_side, table.samples)]
+    found = {
+        "side": next(filter(None, sides), None),
+        "patient": patient_column(table.samples),
+        "visit": table.find("visit"),
+    }
+    if files:  # a video or a scan outranks a picture that was made from it
+        origins = table.named(("scan", "video"))
+        found |= {name_key(column): column for column in (*origins[:1], *_other_ids(table))}
+        found["picture"] = None if origins else next(iter(file_columns(table.samples)), None)
+    return {kind: column for kind, column in found.items() if column}
+
+
+def _same(kind: str, a: str, b: str) -> bool:
+    if kind == "side" and side_of(a) and side_of(b):
+        return side_of(a) == side_of(b)
+    return id_key(a) == id_key(b) or (kind not in ("patient", "visit") and same_name(a, b))
+
+
+def _pairs(keyed: Keyed, column: str) -> "pl.DataFrame":
+    table, cases = keyed
+    pairs = cases.to_frame("case").with_columns(cell=table.frame[column])
+    return pairs.drop_nulls().unique(maintain_order=True)
+
+
 def check_identity(ours: Keyed, theirs: Keyed, files: bool) -> None:
-    """Refuse two tables that give one case different sides, patients or, if `files`, files."""
-    our_columns, their_columns = _identifying(ours[0]), _identifying(theirs[0])
-    for kind in (kind for kind in our_columns if kind in their_columns):
-        if not files and kind not in _SAME:
+    """Refuse two tables that give a case different sides, patients or visits, or with `files`,
+    different files or ids."""
+    our_columns, their_columns = _identifying(ours[0], files), _identifying(theirs[0], files)
+    for kind, column in our_columns.items():
+        if kind not in their_columns:
             continue
-        our_pairs, their_pairs = (
-            cases.to_frame("case")
-            .with_columns(cell=table.frame[column])
-            .drop_nulls()
-            .unique(maintain_order=True)
-            for (table, cases), column in ((ours, our_columns[kind]), (theirs, their_columns[kind]))
-        )
-        their_cells = their_pairs.group_by("case").agg(theirs="cell")
+        our_pairs, their_pairs = _pairs(ours, column), _pairs(theirs, their_columns[kind])
         alike = our_pairs.join(their_pairs, on=["case", "cell"])
         unlike = our_pairs.join(alike, on="case", how="anti", maintain_order="left")
-        same = _SAME.get(kind, same_name)
+        their_cells = their_pairs.group_by("case").agg(theirs="cell")
         for case, cell, cells in unlike.join(their_cells, on="case", maintain_order="left").rows():
-            if not any(same(cell, other) for other in cells):
-                column = our_columns[kind]
-                advice = "if the tables hold different cases, add --unpaired"
-                if kind not in _SAME:
-                    advice = f"choose the column to join on, as in --case '{column}'"
+            if not any(_same(kind, cell, other) for other in cells):
+                advice = f"choose the column to join on, as in --case '{column}'"
+                if kind in ("side", "patient", "visit"):
+                    advice = "if the tables hold different cases, add --unpaired"
                 cause = f"case '{case}' has the {column} '{cell}', but '{cells[0]}'"
                 raise InputError(f"{cause} in {theirs[0].source}; {advice}", ours[0].source)
-
-
-_SAME: dict[str, Callable[[str, str], bool]] = {
-    "side": lambda a, b: (side_of(a) or value_key(a)) == (side_of(b) or value_key(b)),
-    "patient": lambda a, b: id_key(a) == id_key(b),
-}
-
-
-def _identifying(table: "Table") -> dict[str, str]:
-    """A table's side, patient and file. A video or a scan outranks a picture made from it."""
-    origins = table.named(("scan", "video")) or table.named(PATH_COLUMNS)
-    origin = origins[0] if origins else None
-    kind = name_key(origin) if origin and table.named(("scan", "video")) else "picture"
-    found = {
-        "side": side_column(table.samples),
-        "patient": patient_column(table.samples),
-        kind: origin,
-    }
-    return {kind: column for kind, column in found.items() if column}
 
 
 class Join:
@@ -151,11 +163,12 @@ class Join:
 
     def __init__(self, table: "Table", sided: bool = False) -> None:
         """`sided` says that the records are ears or eyes of which a row may mean only one."""
-        table.require(*KEY_COLUMNS)
         self.table, self.rows = table, table.records()
-        self.keys = table.named(KEY_COLUMNS)
-        if files := table.named(PATH_COLUMNS):
-            # Beside file names, bare numbers count the rows, and fit a file only by chance.
+        files = file_columns(table.samples)
+        if not files:
+            table.require(*KEY_COLUMNS)
+        self.keys = list(dict.fromkeys([*files, *table.named(KEY_COLUMNS), *_other_ids(table)]))
+        if files:  # beside file names, bare numbers count the rows, and fit a file only by chance
             numbered = [key for key in self.keys if all(map(str.isdigit, table.samples[key]))]
             self.keys = [key for key in self.keys if key in files or key not in numbered]
         self._names = {key: Names(table.frame[key]) for key in self.keys}

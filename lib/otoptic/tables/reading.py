@@ -32,7 +32,9 @@ MAX_ROWS = 10_000_000
 _PIECE_BYTES = 2**16
 _MISSING = ["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"]
 _SUMMARY = re.compile(
-    r"((grand )?totals?|sum|mean|average|median|overall)( ?\(.*\)| n ?= ?\d+)?:?|```", re.IGNORECASE
+    r"((grand )?totals?|sum|mean|average|median|overall|min|max|sd|std|count)"
+    r"( ?\(.*\)| n ?= ?\d+)?:?|```",
+    re.IGNORECASE,
 )
 
 
@@ -54,10 +56,14 @@ def read_table(
     """
     if isinstance(source, Table):
         return source
-    if isinstance(source, Mapping) or hasattr(source, "columns"):
-        return _cleaned(cells_of_columns(source), name)
     if not isinstance(source, str | os.PathLike):
-        return _cleaned(_record_cells(source), name)
+        by_column = isinstance(source, Mapping) or hasattr(source, "columns")
+        try:
+            cells = cells_of_columns(source) if by_column else _record_cells(source)
+        except (TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+            cause = f"not a frame, a dict of equally long columns, or records ({error})"
+            raise InputError(cause.splitlines()[0], name) from error
+        return _cleaned(cells, name)
     name = "stdin" if source == "-" else str(source)
     with reporting(name), sys.stdin.buffer if source == "-" else Path(source).open("rb") as file:
         # In pieces, as one read of the limit would reserve all of it.

@@ -1,7 +1,7 @@
 """What the usual column names and cells mean. No other module lists any of them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from otoptic.errors import InputError, some
 from otoptic.tables.names import all_named, find_name, name_key, value_key, words_of
@@ -31,6 +31,12 @@ DEMOGRAPHICS = {
 TRAIN, VALIDATION, TEST, EXCLUDED = "train", "validation", "test", "excluded"
 NO_SIDE = "is not left, right or both"
 
+# The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.
+EXTENSION = re.compile(
+    r"\.(jpe?g?|jfif|png|tiff?|bmp|webp|avif|hei?[cf]|gif|dcm|dicom|zip|npy|nii(\.gz)?|nrrd|mh[ad]"
+    r"|nhdr|hdr|img|mp4|m4v|mov|avi|mkv|webm|wmv|mpe?g|m2?ts|vob)(?=(:\w+)?$)",
+    re.IGNORECASE,
+)
 YES = frozenset({"1", "yes", "y", "true", "t", "positive", "pos", "present", "+"})
 NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "-"})
 
@@ -42,7 +48,8 @@ _OTHER_PATIENT = re.compile(
 _ID_ENDINGS = {"id", "no", "nr", "num", "number", "code", "accession"}
 _UNKNOWN = {
     *("", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"),
-    *("pending", "notdone", "notrecorded", "nodata"),
+    *("pending", "notdone", "notrecorded", "notassessed", "nodata", "nd", "n/k", "#null!"),
+    *("unclear", "unsure", "indeterminate", "unbekannt", "inconnu", "desconocido"),
 }
 _SETS = {
     **dict.fromkeys(("train", "training", "development", "derivation"), TRAIN),
@@ -50,17 +57,24 @@ _SETS = {
     **dict.fromkeys(("test", "testing"), TEST),
     **dict.fromkeys(("excluded", "exclude"), EXCLUDED),
 }
-_SIDES = {  # AD, AS and AU are the otologist's Latin, and OD, OS and OU the ophthalmologist's
-    **dict.fromkeys(("right", "r", "rt", "ad", "od", "re", "dexter", "dextra"), "right"),
-    **dict.fromkeys(("left", "l", "lt", "as", "os", "le", "sinister", "sinistra"), "left"),
+# AD, AS and AU are the otologist's Latin, and OD, OS and OU the ophthalmologist's.
+_RIGHT = "right r rt ad od re dexter dextra rechts droit droite derecho derecha direito destro 右"
+_LEFT = "left l lt as os le sinister sinistra links gauche izquierdo izquierda esquerdo sinistro 左"
+_SIDES = {
+    **dict.fromkeys(_RIGHT.split(), "right"),
+    **dict.fromkeys(_LEFT.split(), "left"),
     **dict.fromkeys(("both", "b", "bl", "bilat", "bilateral", "au", "ou", "rl", "lr"), "both"),
 }
-_SIDE_WORDS = {"side", "sides", "laterality", "ear", "ears", "eye", "eyes", "left", "right"}
+_SIDE_WORDS = {
+    *("side", "sides", "sided", "laterality", "ear", "ears", "eye", "eyes", "left", "right"),
+    *("seite", "ohr", "côté", "oreille", "lado", "oído", "lato", "侧", "侧别", "耳"),
+}
+_AN_EARS_ID = re.compile(r"[3-9]|\d\d|[a-z]\d")
 # With these words a column still names the row's own side. `Better ear` may name the other one.
 _OWN_SIDE_WORDS = {
     *("affected", "diseased", "involved", "operated", "treated", "examined", "imaged", "scanned"),
     *("study", "index", "test", "tested", "target", "lesion", "disease", "surgery", "operation"),
-    *("image", "scan", "which", "of", "or", "the", "l", "r"),
+    *("op", "only", "image", "scan", "which", "of", "or", "the", "l", "r"),
 }
 
 
@@ -83,6 +97,15 @@ def names_an_id(column: str) -> bool:
     return column.endswith("#") or (bool(words) and words[-1] in _ID_ENDINGS)
 
 
+def file_columns(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """The columns with a usual name for a file or, failing any, those that hold files' names."""
+    return all_named(columns, PATH_COLUMNS) or [
+        name
+        for name, cells in columns.items()
+        if 2 * sum(bool(EXTENSION.search(cell)) for cell in cells) > len(cells)
+    ]
+
+
 def describes_the_case(column: str) -> bool:
     """Whether a column's name says that it identifies or describes a case, and scores nothing."""
     usual = (
@@ -98,7 +121,7 @@ def describes_the_case(column: str) -> bool:
 
 def set_of(cell: object) -> str | None:
     """TRAIN, VALIDATION, TEST or EXCLUDED, if a cell or a folder's name spells one of them."""
-    return _SETS.get(name_key(str(cell)).removesuffix("set"))
+    return _SETS.get(re.sub(r"(set|cohort|data)$", "", name_key(str(cell))))
 
 
 def patient_column(names: Iterable[str]) -> str | None:
@@ -110,8 +133,13 @@ def patient_column(names: Iterable[str]) -> str | None:
 
 def side_of(cell: object) -> str | None:
     """`right`, `left` or `both`, if a cell such as `Lt.`, `OD` or `left ear` spells one."""
-    letters = re.sub(r"[\W_]+", "", value_key(cell))
-    return _SIDES.get(re.sub(r"(ears?|eyes?|sides?|sided)$", "", letters))
+    words = [
+        word for word in words_of(value_key(cell)) if word in _SIDES or word not in _SIDE_WORDS
+    ]
+    sides = {_SIDES.get(word) for word in words if word != "only"}
+    if sides == {"right", "left"}:
+        return "both"
+    return sides.pop() if len(sides) == 1 else _SIDES.get("".join(words))  # `A.S.` or `B/L`
 
 
 def side_named(cell: object) -> str:
@@ -124,14 +152,18 @@ def side_named(cell: object) -> str:
 
 def names_a_side(column: str) -> bool:
     """Whether a column's name, such as `Laterality` or `Affected ear`, is the row's own side."""
-    words = set(words_of(column))
+    words = {word for word in words_of(column) if not word.isdigit()}
     is_about_sides = bool(words & _SIDE_WORDS) or words == {"l", "r"}
     return is_about_sides and words <= _SIDE_WORDS | _OWN_SIDE_WORDS
 
 
-def _spells_one_side(value: str) -> bool:
-    """Left or right in English. `Ad` and `As` are also types of tympanogram."""
-    return side_of(value) != "both" and value.startswith(("l", "r"))
+def _mentions_a_side(value: str) -> bool:
+    """Like `L` or `left mastoid`, but not a file's name, or the tympanograms `Ad` and `As`."""
+    words = words_of(value)
+    if re.search(r"[\d/\\_]", value):
+        return False
+    spelled_out = any(len(word) > 3 and _SIDES.get(word, "both") != "both" for word in words)
+    return spelled_out or words in (["l"], ["r"], ["lt"], ["rt"])
 
 
 def side_column(columns: Mapping[str, Iterable[object]], needed: bool = False) -> str | None:
@@ -145,12 +177,11 @@ def side_column(columns: Mapping[str, Iterable[object]], needed: bool = False) -
     named, unclear = [], []
     for name, cells in columns.items():
         values = {value_key(cell) for cell in cells if cell is not None}
-        sides = {value for value in values if side_of(value)}
-        if sides and names_a_side(name):
+        if names_a_side(name) and any(map(side_of, values)):
             named.append(name)
-        elif values and names_a_side(name) and values <= {"0", "1", "2", "3"}:
-            unclear.append(name)  # a code for the side, or else the ids of very few ears
-        elif 2 * len(sides) > len(values) and any(map(_spells_one_side, sides)):
+        elif names_a_side(name) and values and not any(map(_AN_EARS_ID.search, values)):
+            unclear.append(name)  # a code for the side, or a word that we do not know
+        elif 2 * sum(map(_mentions_a_side, values)) > len(values):
             unclear.append(name)
     if len(named) == 1:
         return named[0]

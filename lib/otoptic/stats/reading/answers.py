@@ -109,11 +109,13 @@ def _on_its_scale(table: Table, column: str) -> Floats:
     if not outside.any():
         return values
     suspect = np.isin(values, GAP_CODES)
-    if (
-        holds(table, column) == "probabilities"
-        and (abs(values[outside & ~suspect]) > _FAR_FROM_A_PROBABILITY).all()
-    ):
-        suspect = outside
+    distant = (abs(values) > _FAR_FROM_A_PROBABILITY) & ~suspect
+    near = np.unique(values[~(suspect | distant) & np.isfinite(values)])
+    # Only a bounded scale shows any other value to be a slip. A marker may have a long tail.
+    probabilities = ((near >= 0) & (near <= 1)).all()
+    ratings = (near % 1 == 0).all() and len(np.unique(values[distant])) == 1
+    if (probabilities or ratings) and 4 * distant.sum() < len(values):
+        suspect |= distant
     rest = values[~suspect & np.isfinite(values)]
     if len(rest) > suspect.sum() > 0:
         low, high = rest.min(), rest.max()

@@ -7,7 +7,7 @@ from typing import Literal
 
 from otoptic.tables import Table
 from otoptic.tables.classes import strays
-from otoptic.tables.names import all_named, value_key, words_of
+from otoptic.tables.names import all_named, name_key, value_key, words_of
 from otoptic.tables.vocabulary import yes_or_no
 
 Columns = dict[str | None, str]
@@ -32,14 +32,14 @@ READER_WORD = re.compile(
     re.IGNORECASE,
 )
 MODEL_WORD = re.compile(
-    r"model|cnn|algorithm|ensemble|^baseline$|^(cad|ai|vit|network)(?![a-z])|^pred|vgg|convnext"
+    r"model|cnn|algorithm|ensemble|^baseline$|^(cad|ai|network|pred)(?![a-z])|^predict|vgg|convnext"
     r"|(res|dense|mobile|efficient)net|xception|inception",
     re.IGNORECASE,
 )
 
 CALL_WORDS = {"pred", "prediction", "predicted", "label", "class", "call", "decision"}
 
-_SCORE_WORD = re.compile(r"score|prob|rating|logit|^p[_. ]", re.IGNORECASE)
+_INITIALS = 3  # letters, as in `grader_JMS`, `rad1` or `ResNet`
 _DATE = r"\d\d?\.\d\d?\.\d+$"
 _NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _PROBABILITY = re.compile(r"0?[.,]\d+|[01]|[\d.,]+ ?%|[\d.,]+e-\d+")
@@ -66,9 +66,19 @@ def names_a_call(column: str) -> bool:
 
 
 def names_a_rater(column: str) -> bool:
-    """Whether a column's name says that it holds a model's or a reader's answers."""
-    words = (_SCORE_WORD, MODEL_WORD, READER_WORD)
-    return any(word.search(column) for word in words) or is_named(column, (*SCORE, *CALL))
+    """Whether a column's name says that it holds answers, as `cnn_prob` and `Dr Li` do.
+
+    One such word among others is not enough: `pain_score`, `surgeon_experience`.
+    """
+    words = [word for word in words_of(column) if not word.isdigit()]
+    if len(words) == 2 and words[0] in (*READER, "dr", "model"):
+        return True
+    usual = (*SCORE, *CALL, *CALL_WORDS, *REPEAT, "retest", "net")
+    others = [w for w in words if not (w in usual or MODEL_WORD.search(w) or READER_WORD.search(w))]
+    whole = MODEL_WORD.search(name_key(column)) or READER_WORD.search(column)
+    named = len(others) < len(words) or bool(whole)
+    short = 1 if words[-1:] == ["score"] else _INITIALS  # `GCS score` is a clinical scale
+    return named and all(len(word) <= short for word in others)
 
 
 def is_number(cell: str) -> bool:

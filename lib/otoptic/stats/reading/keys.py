@@ -28,11 +28,11 @@ from otoptic.tables.vocabulary import (
     CASE_COLUMNS,
     FOLD_COLUMNS,
     ID_COLUMNS,
-    PATH_COLUMNS,
     SET_COLUMNS,
     TEST,
     TRAIN,
     VALIDATION,
+    file_columns,
     names_a_side,
     names_an_id,
     patient_column,
@@ -78,7 +78,7 @@ def _case_choices(table: Table, options: Options) -> dict[str, pl.Series]:
     parts = [_given(table, part) for part in (options.case or "").split(",")]
     if options.case and all(parts):
         return {options.case: joined(list(filter(None, parts)))}
-    sure = table.named((*CASE_COLUMNS, *PATH_COLUMNS, *ID_COLUMNS))
+    sure = [*table.named(CASE_COLUMNS), *file_columns(table.samples), *table.named(ID_COLUMNS)]
     ids = _naming(table, list(filter(names_an_id, table.samples)))  # but not the score `p_no`
     others = [column for column in ids if column not in (*sure, patient)]
     who = _naming(table, (*_READER, *MODEL, *filter(None, (options.reader, options.modality))))

@@ -32,7 +32,12 @@ from otoptic.tables.predictions import is_predictions
 from otoptic.tables.vocabulary import describes_the_case, yes_or_no
 
 _REREAD = re.compile(r"[_. -](repeat|retest|(repeat|read|session|round)[_. ]?\d)$", re.IGNORECASE)
-_BOOKKEEPING = (*MODALITY, "correct", "loss", "epoch", "threshold", "seed")
+_BOOKKEEPING = {*MODALITY, "correct", "loss", "epoch", "threshold", "seed", "time", "seconds"}
+# These may lie between 0 and 1 without being probabilities.
+_MEASUREMENTS = {
+    *("ratio", "cdr", "quality", "sharpness", "glare", "compliance", "acuity", "va", "logmar"),
+    *("fraction", "index", "weight", "value", "ml", "mm", "db"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,14 @@ def find_outputs(
     found = [_outputs(each, classes, labels, options, notes) for each in tables]
     evident = [c for outputs, _ in found for each in outputs for c in each.scores.values()]
     for each, (outputs, unclear) in zip(tables, found, strict=True):
-        if len(unclear) == 1 and not evident:
-            outputs.append(Output(unclear[0], {None: unclear[0]}))
+        all_calls = all(holds(each.table, column, classes) == "calls" for column in unclear)
+        if not evident and (len(unclear) == 1 or all_calls):
+            outputs += [Output(column, {None: column}) for column in unclear]
         elif unclear and not options.score:
             example = " ".join(f"--score {shlex.quote(name)}" for name in evident or unclear)
             raise InputError(
                 f"cannot tell whether these are scores or facts about the cases: {some(unclear)}. "
-                f"Name every column of scores, as in {example}, or the readers with --readers",
+                f"Name every column of scores, as in {example}, and of readers with --readers",
                 each.table.source,
             )
     return [outputs for outputs, _ in found]
@@ -78,6 +84,9 @@ def _outputs(
         families = label_outputs(free, classes) if labels else class_outputs(table, free, classes)
     calls = [c for c in free if names_a_call(c) and holds(table, c, classes) == "calls"]
     if chosen := list(dict.fromkeys(filter(None, map(table.find, options.score)))):
+        chosen += [
+            c for c in free if c not in chosen and any(matches(c, g) for g in options.readers)
+        ]
         whole = [each for each in families if set(each.scores.values()) <= set(chosen)]
         rest = [c for c in chosen if not any(c in each.scores.values() for each in whole)]
         calls = [c for c in calls if c not in chosen and not all_named(rest, ["confidence"])]
@@ -90,7 +99,7 @@ def _outputs(
     worded = [name for name in classes if yes_or_no(name) is None and not is_number(name)]
     raters, unclear = [], []
     for column in free:
-        if column in used or describes_the_case(column) or is_named(column, _BOOKKEEPING):
+        if column in used or describes_the_case(column) or _BOOKKEEPING & set(words_of(column)):
             continue
         content, cells = holds(table, column, classes), set(table.samples[column])
         named_class = any(find_class(cell, worded) for cell in cells)
@@ -99,10 +108,8 @@ def _outputs(
                 raters.append(column)  # whose other words are refused when it is read
             elif READER_WORD.search(column) or any(map(is_number, cells)):
                 notes.add(f"{table.source}: '{column}' holds neither numbers nor classes")
-        elif (
-            _names_a_reader([column, unread.name], options)
-            or (not families and (names_a_rater(column) or column in calls))
-            or (not has_own_score and (content == "probabilities" or named_class))
+        elif _is_a_reader(column, unread.name, options) or (
+            not families and _is_a_rater(column, content, named_class, has_own_score)
         ):
             raters.append(column)
         else:
@@ -113,9 +120,22 @@ def _outputs(
     return families + _evident(table, raters, [c for c in calls if c in raters]), unclear
 
 
-def _names_a_reader(names: Sequence[str], options: Options) -> bool:
-    chosen = any(matches(name, glob) for name in names for glob in options.readers)
-    return chosen or any(map(READER_WORD.search, names))
+def _is_a_reader(column: str, table_name: str, options: Options) -> bool:
+    if any(matches(name, glob) for name in (column, table_name) for glob in options.readers):
+        return True
+    return bool(
+        READER_WORD.search(table_name) or (READER_WORD.search(column) and names_a_rater(column))
+    )
+
+
+def _is_a_rater(column: str, content: str, holds_classes: bool, beside_a_score: bool) -> bool:
+    """By its name, or by holding probabilities or classes under a name that allows it."""
+    if names_a_rater(column) or (content == "calls" and names_a_call(column)):
+        return True
+    words = words_of(column)
+    if _MEASUREMENTS & set(words) or not (content == "probabilities" or holds_classes):
+        return False
+    return not beside_a_score or any(map(names_a_rater, words))
 
 
 def _evident(table: Table, raters: Sequence[str], calls: Sequence[str]) -> list[Output]:

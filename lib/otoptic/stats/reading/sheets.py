@@ -18,7 +18,7 @@ from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table, predictions
 from otoptic.tables.names import value_key
-from otoptic.tables.vocabulary import CASE_COLUMNS, DEMOGRAPHICS, LABEL_COLUMNS
+from otoptic.tables.vocabulary import DEMOGRAPHICS, LABEL_COLUMNS
 
 COVARIATE = "by "
 MAX_SPELLINGS = 10_000
@@ -87,7 +87,7 @@ def _read(
 ) -> dict[TableSource, Table]:
     """Read what can be read. If nothing can, the last failure is raised."""
     given = [options.truth, *options.score]
-    needs = [[name] for name in given if name] + [(*LABEL_COLUMNS, *SCORE, *CALL), CASE_COLUMNS]
+    needs = [[name] for name in given if name] + [(*LABEL_COLUMNS, *SCORE, *CALL)]
     tables, errors = {}, list[InputError]()
     for source in sources:
         with reporting(source.name, errors.append):
@@ -96,7 +96,7 @@ def _read(
         on_error(error)
         notes.texts[f"left out, as it could not be read: {error}"] = None
     if not tables:
-        raise errors[-1]
+        raise errors[-1] if errors else UsageError("no table was given")
     return tables
 
 

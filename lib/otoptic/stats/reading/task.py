@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.options import Options
-from otoptic.stats.reading.columns import Columns, Output, holds, names_a_rater
+from otoptic.stats.reading.columns import (
+    READER_WORD,
+    Columns,
+    Output,
+    holds,
+    names_a_call,
+    names_a_rater,
+)
 from otoptic.stats.results import Notes
 from otoptic.stats.study import MACRO, Task
 from otoptic.tables import Table
@@ -48,21 +55,27 @@ def find_truth(table: Table, options: Options) -> Columns:
         return labels
     usual = [column for column in table.named(LABEL_COLUMNS) if column not in options.score]
     candidates = chosen or [*usual, *labelled]
-    if not chosen and candidates and candidates == table.named(VAGUE_LABEL_COLUMNS):
-        candidates += _findings(table, candidates, options)
+    if not chosen and len(candidates) == 1:
+        candidates += _rivals(table, candidates[0], options)
     column = only_one(candidates, "truth", table.source)
     return {None: column} if column else {}
 
 
-def _findings(table: Table, taken: Sequence[str], options: Options) -> list[str]:
-    """The yes/no columns that are not named as answers: one may be the disease under study."""
-    return [
-        column
-        for column in table.samples
-        if column not in (*taken, *options.score)
-        and not (describes_the_case(column) or names_a_rater(column))
-        and holds(table, column) == "calls"
-    ]
+def _rivals(table: Table, truth: str, options: Options) -> list[str]:
+    """The columns, not named as answers, that hold the classes too. Beside a vague name such as
+    `outcome`, any column of yes and no may be the disease under study."""
+    classes = set(map(value_key, table.samples[truth]))
+    vague = truth in table.named(VAGUE_LABEL_COLUMNS)
+    rivals = []
+    for column, cells in table.samples.items():
+        if column in (truth, *options.score) or describes_the_case(column):
+            continue
+        if names_a_rater(column) or names_a_call(column) or READER_WORD.search(column):
+            continue
+        alike = set(map(value_key, cells)) == classes and not all_yes_no(classes)
+        if alike or (vague and holds(table, column) == "calls"):
+            rivals.append(column)
+    return rivals
 
 
 def find_classes(tables: Sequence[Table], truths: Sequence[Columns], options: Options) -> list[str]:
