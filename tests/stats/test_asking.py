@@ -75,6 +75,8 @@ def test_classes_are_never_merged_for_spelling_one_answer(names):
         ([PLAIN | {"study_id": range(40)}, PLAIN | {"Study ID": range(1, 41)}], {}, "--case"),
         ([PLAIN | {"visit": ["pre"] * 40}, PLAIN | {"visit": ["post"] * 40}], {}, "visit 'post'"),
         ([{"case": [1, 2], "truth": [0]}], {}, "equally long columns"),
+        ([PLAIN | {"cnn": changed(SCORE, "2")}], {}, "row 4, .*'2' is far outside"),
+        ([PLAIN | {"p_1": changed(SCORE, "1.3")}], {}, "row 4, .*'1.3' is no probability"),
         ([PLAIN | {"hearing_db": np.arange(40)}], {}, "hearing_db.*--score cnn"),
         ([without(PLAIN, "truth") | {"status": TRUTH, "perforation": TRUTH}], {}, "--truth"),
         ([PLAIN | {"truth": np.where(TRUTH, "M", "F")}], {}, "F or M.*--positive"),

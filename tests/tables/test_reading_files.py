@@ -56,6 +56,7 @@ SPELLINGS = {
     "inch mark": 'case,truth,score,note\n007,0,0.25,2" scar\nJosé,1,0.5,\nc3,1,12.5,scar 3"\n',
     "numbered column": CLEAN.replace("\n", ",2023\n", 1),
     "codebook": workbook([["name", "meaning"], ["truth", "1 = ill"]], ROWS),
+    "codebook with scores": workbook([["name", "score"], ["case", "-"], ["truth", "-"]], ROWS),
     "header case": CLEAN.replace("case,truth,score", "Case , TRUTH,Score "),
     "spaces": 'case, truth, score\n"007", 0, 0.25\nJosé, "1", 0.5\n  \n\nc3, 1, 12.5',
     "row numbers": '"","case","truth","score"\n1,007,0,0.25\n2,José,1,0.5\n3,c3,1,12.5\n',

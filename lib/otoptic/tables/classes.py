@@ -85,7 +85,7 @@ def strays(counts: Mapping[str, int]) -> list[str]:
     rows = Counter[str]()
     for name, count in counts.items():
         rows[value_key(name)] += count
-    found = {key for key in rows if is_unknown(key) and set(rows) != {"+", "-"}}
+    found = {key for key in rows if is_unknown(key) and not (key == "-" and "+" in rows)}
     common = [key for key, count in rows.items() if count > 1 and key not in found]
     for key, count in rows.items():
         others = [other for other in common if other != key]

@@ -17,7 +17,8 @@ def name_key(name: str) -> str:
 
 def value_key(value: object) -> str:
     """The form in which `Normal` and `normal.`, or `1` and `1.0`, are one value of a column."""
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+    text = unicodedata.normalize("NFKC", str(value)).casefold()
+    text = " ".join(text.replace("_", " ").split())
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text).removesuffix(".")
 
 

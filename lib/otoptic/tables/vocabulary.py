@@ -49,6 +49,7 @@ _ID_ENDINGS = {"id", "no", "nr", "num", "number", "code", "accession"}
 _UNKNOWN = {
     *("", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"),
     *("pending", "notdone", "notrecorded", "notassessed", "nodata", "nd", "n/k", "#null!"),
+    *("uncertain", "equivocal", "inconclusive", "excluded"),
     *("unclear", "unsure", "indeterminate", "unbekannt", "inconnu", "desconocido"),
 }
 _SETS = {
@@ -160,7 +161,7 @@ def names_a_side(column: str) -> bool:
 def _mentions_a_side(value: str) -> bool:
     """Like `L` or `left mastoid`, but not a file's name, or the tympanograms `Ad` and `As`."""
     words = words_of(value)
-    if re.search(r"[\d/\\_]", value):
+    if re.search(r"[\d/\\.]", value):
         return False
     spelled_out = any(len(word) > 3 and _SIDES.get(word, "both") != "both" for word in words)
     return spelled_out or words in (["l"], ["r"], ["lt"], ["rt"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from otoptic.errors import InputError, parsing, some
 from otoptic.tables.cells import cell_text
-from otoptic.tables.header import Rows, header_index
+from otoptic.tables.header import HEAD_ROWS, Rows, header_index
 from otoptic.tables.names import all_named
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def read_sheet(content: bytes, source: str, needs: Needs, sheet: str | None) -> 
         if not chosen:
             raise InputError(f"no sheet is named {some(asked)}; the sheets are {some(names, 20)}")
     else:
-        chosen = names
+        chosen = [name for name in names if not _is_a_codebook(name, sheets)] or names
         for usual in needs:
             chosen = [name for name in chosen if _has(sheets[name], usual)] or chosen
     if len(chosen) > 1:
@@ -43,6 +43,16 @@ def read_sheet(content: bytes, source: str, needs: Needs, sheet: str | None) -> 
     if len(names) > 1 and not asked:
         log.info("%s: reading the sheet '%s' (--sheet chooses another)", source, chosen[0])
     return sheets[chosen[0]]
+
+
+def _is_a_codebook(name: str, sheets: dict[str, Rows]) -> bool:
+    """Whether a sheet's rows are about the columns of another."""
+    listed = [cell for _, cells in sheets[name][1:HEAD_ROWS] for cell in cells[:2]]
+    headers = (
+        rows[header_index(rows)][1] for other, rows in sheets.items() if rows and other != name
+    )
+    own = sheets[name][header_index(sheets[name])][1]
+    return any(len(set(all_named(header, listed)) - set(own)) > 1 for header in headers)
 
 
 def _has(rows: Rows, usual: Sequence[str]) -> bool:

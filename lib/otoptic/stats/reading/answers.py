@@ -13,12 +13,13 @@ from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table
 from otoptic.tables.classes import GAP_CODES, find_class
-from otoptic.tables.predictions import is_predictions
+from otoptic.tables.predictions import SCORE, is_predictions
 from otoptic.tables.vocabulary import yes_or_no
 
 MISSING = -1
 
-_FAR_FROM_A_PROBABILITY = 5
+_TOP_RATING = 5
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,28 +106,35 @@ def _scores(table: Table, columns: Columns, task: Task, notes: Notes) -> Floats:
 def _on_its_scale(table: Table, column: str) -> Floats:
     """A column's numbers, none of which may be a slip or a code for a gap, far from the rest."""
     values = table.numbers(column)
-    outside = (values < 0) | (values > 1)
+    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
     if not outside.any():
         return values
-    suspect = np.isin(values, GAP_CODES)
-    distant = (abs(values) > _FAR_FROM_A_PROBABILITY) & ~suspect
-    near = np.unique(values[~(suspect | distant) & np.isfinite(values)])
-    # Only a bounded scale shows any other value to be a slip. A marker may have a long tail.
-    probabilities = ((near >= 0) & (near <= 1)).all()
-    ratings = (near % 1 == 0).all() and len(np.unique(values[distant])) == 1
-    if (probabilities or ratings) and 4 * distant.sum() < len(values):
-        suspect |= distant
+    advice = "leave a missing read empty"
+    named_so = "prob" in column.lower() or column.startswith(SCORE)
+    if named_so and holds(table, column) == "probabilities":
+        table.refuse(column, outside, f"is no probability; {advice}")
+    suspect = np.isin(values, GAP_CODES) | _slips(values, outside)
     rest = values[~suspect & np.isfinite(values)]
-    if len(rest) > suspect.sum() > 0:
+    if len(rest) > suspect.sum() and np.ptp(rest) > 0:
         low, high = rest.min(), rest.max()
         # A rating's 9 is nearer to its scale than the 99 of a percentage may be to the rest.
         gap = (high - low) * np.where(values < 10, 1, 3)
-        far = (
-            (values >= high + gap) | (values <= low - gap) | (values < 0) & (low >= 0) & (high > 2)
-        )
-        cause = f"is far outside the column's {low:g} to {high:g}; leave a missing read empty"
-        table.refuse(column, suspect & far & (high > low), cause)
+        far = (values >= high + gap) | (values <= low - gap)
+        if low >= 0 and high > 2:
+            far |= values < 0
+        cause = f"is far outside the column's {low:g} to {high:g}; {advice}"
+        table.refuse(column, suspect & far, cause)
     return values
+
+
+def _slips(values: Floats, outside: Bools) -> Bools:
+    """The few values that leave a scale of probabilities or ratings. A marker's tail is none."""
+    large, fractional = abs(values) > _TOP_RATING, values % 1 > 0
+    probabilities = fractional.any() and not (outside & fractional & ~large).any()
+    if probabilities and 4 * outside.sum() < len(values):
+        return outside
+    ratings = not fractional.any() and len(np.unique(values[large])) == 1
+    return large if ratings else np.zeros_like(large)
 
 
 def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls: Bools) -> None:

@@ -23,7 +23,7 @@ CALL = (
 )
 READER = ("reader", "rater", "grader", "observer", "radiologist", "clinician")
 MODEL = ("model", "model_name", "algorithm", "classifier", "network", "method")
-MODALITY = ("modality", "modality_id", "treatment")
+MODALITY = ("modality", "modality_id", "treatment", "condition")
 REPEAT = ("repeat", "session", "round", "read", "reading", "attempt")
 
 READER_WORD = re.compile(

@@ -37,9 +37,11 @@ def _by_prefix(free: Sequence[str], classes: Collection[str]) -> dict[str, Colum
     spelled = {name.casefold().replace("_", " "): name for name in classes}
     families: dict[str, Columns] = defaultdict(dict)
     for column in free:
-        bare = re.sub(r"[ .](prob|proba|probability|score)$", "", column.lower().replace("_", " "))
+        bare = re.sub(
+            r"[ .](prob|proba|probability|score)$", "", column.lower().replace("_", " ").rstrip(")")
+        )
         if ending := max(filter(bare.endswith, spelled), key=len, default=None):
-            prefix = column[: len(bare) - len(ending)].rstrip("_. -:")
+            prefix = column[: len(bare) - len(ending)].rstrip("_. -:(")
             families[prefix][spelled[ending]] = column
     return families
 

@@ -36,7 +36,7 @@ _BOOKKEEPING = {*MODALITY, "correct", "loss", "epoch", "threshold", "seed", "tim
 # These may lie between 0 and 1 without being probabilities.
 _MEASUREMENTS = {
     *("ratio", "cdr", "quality", "sharpness", "glare", "compliance", "acuity", "va", "logmar"),
-    *("fraction", "index", "weight", "value", "ml", "mm", "db"),
+    *("fraction", "index", "weight", "value", "ml", "mm", "db", "size", "previous"),
 }
 
 
