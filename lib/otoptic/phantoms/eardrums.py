@@ -63,6 +63,16 @@ def draw_eardrum(kind: str = "normal", seed: int = 0, side_px: int = 800) -> np.
     return cv2.convertScaleAbs(sheet.rgb * tint * np.expand_dims(1 + mottle, 2))
 
 
+def draw_skin(seed: int = 0, side_px: int = 800) -> np.ndarray:
+    """A square RGB picture of the canal's wall."""
+    rng = np.random.default_rng(seed)
+    sheet = _Sheet(side_px, _SKIN)
+    vessels = [_vessel(rng, radius) for radius in rng.uniform(0.1, 0.6, 90)]
+    sheet.paint(vessels, _BLOOD, 0.4, width=0.002)
+    mottle = sum(_noise(rng, side_px, cells) * depth for cells, depth in _MOTTLE)
+    return cv2.convertScaleAbs(sheet.rgb * np.expand_dims(0.95 + mottle, 2))
+
+
 _MOTTLE = ((12, 0.03), (40, 0.022), (110, 0.018), (300, 0.014))
 
 
