@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ._options import Clips, OutputFolder
+from ._oto_options import End, Start, Whole
 from ._shell import Command, emit, fail, track
 
 
@@ -17,14 +18,20 @@ def oto_frames(
     ] = None,
     best: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Keep each clip's N sharpest usable frames."),
+        typer.Option(metavar="N", help="Keep the N sharpest frames of each eardrum."),
     ] = None,
+    whole: Whole = False,
+    start: Start = None,
+    end: End = None,
     output: OutputFolder = Path("frames"),
 ) -> None:
     """Write frames as PNG files, a folder to a clip, and print a record for each."""
     from otoptic.otoscopy import extract_frames
 
-    for record in track(extract_frames(inputs or ["-"], output, every, fps, best, fail), "frames"):
+    records = extract_frames(
+        inputs or ["-"], output, every, fps, best, fail, whole=whole, start=start, end=end
+    )
+    for record in track(records, "frames"):
         emit(record)
 
 
@@ -34,6 +41,6 @@ main = Command(
     (
         "oto-frames clip.mp4 --fps 2 -o frames",
         "oto-score clip.mp4 | oto-frames --best 1",
-        "oto-score clip.mp4 | jq -c 'select(.usable and .sharpness > 0.9)' | oto-frames",
+        "oto-score clip.mp4 | jq -c 'select(.sharpness > 0.9)' | oto-frames",
     ),
 )

@@ -9,6 +9,7 @@ import typer
 from otoptic.otoscopy.options import parse_bins
 
 from ._options import Clips, OutputFolder
+from ._oto_options import End, Start, Whole
 from ._shell import Command, emit, fail, track
 
 
@@ -24,8 +25,11 @@ def oto_stitch(
     ] = None,
     transforms: Annotated[
         bool,
-        typer.Option("--transforms", help="Add each frame's 2x3 map into the composite."),
+        typer.Option("--transforms", help="Add each frame's map into the composite."),
     ] = False,
+    whole: Whole = False,
+    start: Start = None,
+    end: End = None,
     output: OutputFolder = Path("composites"),
 ) -> None:
     """Blend each clip's frames into composites that show more than any one frame does."""
@@ -33,7 +37,10 @@ def oto_stitch(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to frames and clips
     from otoptic.otoscopy import stitch
 
-    for record in track(stitch(inputs or ["-"], output, edges, transforms, fail), "composites"):
+    records = stitch(
+        inputs or ["-"], output, edges, transforms, fail, whole=whole, start=start, end=end
+    )
+    for record in track(records, "composites"):
         emit(record)
 
 

@@ -15,6 +15,7 @@ from otoptic.otoscopy import read_video, score, stitch
 from otoptic.otoscopy.options import ALPHA_RADIUS_PX
 from otoptic.otoscopy.scoring.otoxnet import measure_otoxnet, sharp_points
 from otoptic.phantoms.clips import CLASSES, write_clip
+from otoptic.phantoms.examinations import write_examination
 
 FFMPEG = f"{shlex.quote(imageio_ffmpeg.get_ffmpeg_exe())} -v error"
 PIPELINE = "oto-score {} | oto-stitch --bins 0.8,0.5"
@@ -80,6 +81,19 @@ def long_clip(clip):
     row("95 s to two composites", timed(PIPELINE.format("long.mp4")), *decode, "<= 7x, < 1 GB")
 
 
+def examination(clip):
+    """A minute at 1080p. It is drawn at a third of the size, which the commands work at."""
+    write_examination(clip.parent / "small.mp4", size=(480, 360), seconds=(5, 17, 25))
+    larger = "scale=1440:1080,noise=c0s=3:c0f=t,pad=1920:1080:240:0"
+
+    def timed(line):
+        return time_process(line, repeats=1, cwd=clip.parent)
+
+    timed(f"{FFMPEG} -i small.mp4 -vf {larger} -preset veryfast -crf 21 exam.mp4")
+    decode = "bare decode", timed(f"{FFMPEG} -i exam.mp4 -f null -")
+    row("60 s examination, 1080p", timed(PIPELINE.format("exam.mp4")), *decode, "<= 5x, < 1 GB")
+
+
 def many_clips(clip):
     folder = clip.parent / "many"
     for number, kind in enumerate(CLASSES):
@@ -92,7 +106,7 @@ def many_clips(clip):
 
 
 if __name__ == "__main__":
-    parts = [commands, stitcher, shapes] + [long_clip, many_clips] * LARGE
+    parts = [commands, stitcher, shapes] + [long_clip, examination, many_clips] * LARGE
     with tempfile.TemporaryDirectory() as scratch:
         usual = usual_clip(Path(scratch))
         for part in parts:

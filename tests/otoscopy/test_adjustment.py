@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otoptic.otoscopy.stitching.adjustment import adjusted
-from otoptic.otoscopy.stitching.matching import Link, is_plausible, moved
+from otoptic.otoscopy.stitching.geometry import is_plausible, moved
+from otoptic.otoscopy.stitching.matching import Link
 
 POINTS = np.mgrid[0:300:50, 0:300:50].reshape(2, -1).T.astype(float)
+SIZE = np.array([300, 300])
 
 
 def ring(count, noise_px, seed):
@@ -23,7 +25,9 @@ def ring(count, noise_px, seed):
         for a in range(count):
             measured = np.linalg.inv(true[(a + step) % count]) @ true[a]
             measured[:2, 2] += rng.normal(noise_px, noise_px, 2)  # biased, so that it piles up
-            links.append(Link(a, (a + step) % count, measured, POINTS, 0.3))
+            links.append(
+                Link(a, (a + step) % count, measured, POINTS, moved(measured, POINTS), 0.3)
+            )
     chained = {0: true[0]}
     for link in links[: count - 1]:
         chained[link.b] = chained[link.a] @ np.linalg.inv(link.a_to_b)
@@ -38,16 +42,17 @@ def worst_px(poses, true):
 def test_closing_the_loop_removes_the_drift(seed):
     true, links, chained = ring(30, 0.2, seed)
     assert worst_px(chained, true) > 4
-    assert worst_px(adjusted(chained, links), true) < worst_px(chained, true) / 2
+    assert worst_px(adjusted(chained, links, SIZE), true) < worst_px(chained, true) / 2
 
 
 def test_one_false_link_is_outvoted():
     true, links, chained = ring(30, 0, 0)
     links[40].a_to_b[0, 2] += 25
-    assert worst_px(adjusted(chained, links), true) < 0.3
+    links[40].ends[:, 0] += 25
+    assert worst_px(adjusted(chained, links, SIZE), true) < 0.3
 
 
 @pytest.mark.parametrize("diagonal", [(1e5, 1e5), (1e-3, 1e-3), (-1, 1), (1, 1.6), (np.nan, 1)])
 def test_runaway_transforms_are_rejected(diagonal):
-    assert is_plausible(np.diag([1.1, 1, 1]), max_zoom=2, max_stretch=1.3)
-    assert not is_plausible(np.diag([*diagonal, 1]), max_zoom=2, max_stretch=1.3)
+    assert is_plausible(np.diag([1.1, 1, 1]), SIZE, max_zoom=2, max_stretch=1.3)
+    assert not is_plausible(np.diag([*diagonal, 1]), SIZE, max_zoom=2, max_stretch=1.3)

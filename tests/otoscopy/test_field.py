@@ -14,7 +14,7 @@ def field_of(mask, surround=0, caption_at=None):
     frames = [np.where(mask, TISSUE[9 * n :, 9 * n :][:240, :320], surround) for n in range(10)]
     for number, frame in enumerate(frames if caption_at else []):
         cv2.putText(frame, f"12:00:0{number}", caption_at, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 255)
-    return Survey(frames).field()
+    return Survey(cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) for frame in frames).field()
 
 
 def disc(x, y, radius):

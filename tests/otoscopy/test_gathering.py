@@ -86,10 +86,13 @@ def test_a_folder_gives_every_kind_of_video_that_can_be_read(tmp_path):
     assert len(sizes("f")) == 5
 
 
-def test_a_column_named_like_a_frames_field_is_pointed_out(tmp_path, caplog):
-    touch(tmp_path, "v.mp4")
-    sizes(manifest(tmp_path, "video,time,label v.mp4,baseline,a"))
-    assert "rename time " in caplog.text
+def test_a_column_named_like_a_frames_field_is_kept(plain, tmp_path):
+    (tmp_path / "v.mp4").symlink_to(plain.path)
+    scores = list(score(manifest(tmp_path, "video,time,visit v.mp4,baseline,2")))
+    assert (scores[30]["time"], scores[30]["visit"]) == (1, 1)
+    assert (scores[30]["input_time"], scores[30]["input_visit"]) == ("baseline", "2")
+    [composite] = stitch(scores, bins=[0.8])
+    assert (composite["time"], composite["visit"]) == ("baseline", "2")
 
 
 def test_scores_may_come_back_as_a_table(plain, tmp_path):

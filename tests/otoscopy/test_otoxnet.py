@@ -18,10 +18,11 @@ def reference_area(points, radius_px):
 
 
 def test_sharp_points_follow_the_papers_equation(plain):
-    [frame] = read_video(plain.path, [20], grey=True)
-    smooth = ndimage.gaussian_filter(frame.pixels.astype(float), 5, radius=15, mode="mirror")
-    expected = np.abs(frame.pixels - np.rint(smooth)) > 10
-    assert (sharp_points(frame.pixels) != expected).sum() < 0.01 * expected.sum()  # rounding
+    [frame] = read_video(plain.path, [20])
+    grey = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY)
+    smooth = ndimage.gaussian_filter(grey.astype(float), 5, radius=15, mode="mirror")
+    expected = np.abs(grey - np.rint(smooth)) > 10
+    assert (sharp_points(grey) != expected).sum() < 0.01 * expected.sum()  # rounding
 
 
 @settings(max_examples=20)
@@ -66,5 +67,6 @@ def test_the_index_is_the_density_scaled_within_the_clip(plain):
     records = list(score(plain.path, "otoxnet", alpha_radius_px=20))
     density = np.array([r["sharp_points"] / r["shape_area"] for r in records])
     expected = (density - density.min()) / np.ptp(density)
+    expected = np.where(plain.truth.glare, None, expected).tolist()
     assert [record["sharpness"] for record in records] == pytest.approx(expected)
     assert [not record["usable"] for record in records] == plain.truth.glare.tolist()

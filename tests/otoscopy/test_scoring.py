@@ -14,7 +14,7 @@ from otoptic.phantoms.clips import CLASSES, phantom_clip, write_clip, write_vide
 
 
 def column(records, name):
-    return np.array([record[name] for record in records])
+    return np.array([np.nan if record[name] is None else record[name] for record in records])
 
 
 def assert_agrees_with(records, truth):
@@ -25,7 +25,7 @@ def assert_agrees_with(records, truth):
     )
     assert (sharp[:, None] > blurred).mean() >= 0.97  # the area under the ROC curve
     assert np.array_equal(usable[~truth.canal], ~truth.glare[~truth.canal])
-    assert (sharpness[truth.canal] < 0.5).all()
+    assert not (sharpness[truth.canal] >= 0.5).any()
 
 
 @pytest.mark.parametrize("kind", CLASSES)
@@ -43,7 +43,8 @@ def test_a_burned_in_clock_is_not_sharpness(plain, tmp_path, circular):
             cv2.putText(frame, f"2026-01-02 12:00:{number:02}", (20, y), 0, 0.5, (255, 230, 0))
     clocked = list(score(write_video(tmp_path / "clock.mp4", frames)))
     assert_agrees_with(clocked, plain.truth)
-    ours, usual = (column(s, "focus")[plain.truth.blur_px > 1] for s in (clocked, bare))
+    is_blurred = (plain.truth.blur_px > 1) & ~plain.truth.canal
+    ours, usual = (column(s, "focus")[is_blurred] for s in (clocked, bare))
     assert ours.mean() < usual.mean() + 0.4  # a sharp frame is about 3 higher
 
 
@@ -86,7 +87,7 @@ def test_one_frame_identical_frames_and_black_frames(plain, tmp_path, method):
         write_image(tmp_path / f"{name}.png", frame)
     write_video(tmp_path / "black.mp4", [frame * 0] * 3)
     records = score([tmp_path / name for name in ("a", "b", "black.mp4")], method)
-    assert [(r["sharpness"], r["usable"]) for r in records] == [(1, True)] * 4 + [(0, False)] * 3
+    assert [(r["sharpness"], r["usable"]) for r in records] == [(1, True)] * 4 + [(None, False)] * 3
 
 
 def test_written_frames_score_as_their_video(plain, tmp_path):

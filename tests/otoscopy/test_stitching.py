@@ -19,8 +19,8 @@ def to_eardrum(record, truth):
     """The composite's place on the drawing, by each of its frames."""
     return np.array(
         [
-            truth.to_eardrum[frame] @ np.linalg.inv(np.vstack([transform, (0, 0, 1)]))
-            for frame, transform in zip(record["frames"], record["transforms"], strict=True)
+            truth.to_eardrum[frame] @ np.linalg.inv(transform)
+            for frame, transform in zip(record["frames"], record["homographies"], strict=True)
         ]
     )
 
@@ -28,12 +28,14 @@ def to_eardrum(record, truth):
 def worst_error_px(record, truth):
     rows, columns = read_image(record["image"]).shape[:2]
     places = to_eardrum(record, truth) @ [[0.3 * columns, 0.7 * columns], [rows / 2] * 2, [1, 1]]
+    places /= places[:, 2:]
     return np.abs(places - np.median(places, axis=0)).max()
 
 
 def laid_on_truth(record, truth):
-    transform = np.median(to_eardrum(record, truth), axis=0)[:2]
-    rgb = cv2.warpAffine(read_image(record["image"]), transform, truth.eardrum.shape[:2])
+    transforms = to_eardrum(record, truth)
+    transform = np.median(transforms / transforms[:, 2:, 2:], axis=0)
+    rgb = cv2.warpPerspective(read_image(record["image"]), transform, truth.eardrum.shape[:2])
     return rgb, cv2.erode(rgb.any(axis=2).view(np.uint8), np.ones((15, 15))) > 0
 
 
@@ -112,7 +114,7 @@ def test_bins_share_out_the_usable_frames_in_any_order(plain, tmp_path):
 
 def test_an_empty_bin_is_reported_and_not_fatal(plain, tmp_path, caplog):
     caplog.set_level(logging.INFO)
-    [record] = stitch([r for r in plain.scores if r["sharpness"] >= 0.8], tmp_path)
+    [record] = stitch([r for r in plain.scores if (r["sharpness"] or 0) >= 0.8], tmp_path)
     assert record["bin"] == [0.8, 1] and "0.5 to 0.8" in caplog.text
 
 
@@ -197,7 +199,7 @@ def test_a_composite_too_large_is_scaled_down(plain, tmp_path, monkeypatch):
 
 
 def test_a_long_clip_is_thinned_evenly(plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(bins, "MAX_STITCHED_FRAMES", 12)
+    monkeypatch.setattr(bins, "MAX_RANKED_FRAMES", 12)
     [record] = stitch(plain.scores, tmp_path, [0.5])
     assert set(reasons(record).values()) == {"thinned"} and len(record["frames"]) == 12
     assert record["frames"][0] < 15 and record["frames"][-1] > 45

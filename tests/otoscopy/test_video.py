@@ -103,7 +103,10 @@ def test_other_formats_give_the_same_result(plain, ffmpeg, tmp_path, name):
     for field, tolerance in {"time": 1e-3, "usable": 0, "glare": 0.02}.items():
         expected = [record[field] for record in plain.scores]
         assert [record[field] for record in scores] == pytest.approx(expected, abs=tolerance)
-    assert np.corrcoef(*([r["sharpness"] for r in s] for s in (scores, plain.scores)))[0, 1] > 0.93
+    assert (
+        np.corrcoef(*([r["sharpness"] or 0 for r in s] for s in (scores, plain.scores)))[0, 1]
+        > 0.93
+    )
     [ours], [usual] = (stitch(s, tmp_path, [0.5]) for s in (scores, plain.scores))
     areas = [cv2.imread(record["image"]).any(axis=2).sum() for record in (ours, usual)]
     assert not ours["dropped"] and areas[0] == pytest.approx(areas[1], rel=0.12)

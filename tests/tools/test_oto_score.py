@@ -47,7 +47,7 @@ def test_the_otoxnet_plot_shows_the_shape_and_text_stays_text(clip, tmp_path):
     assert {"sharp_points", "shape_area", "density"} < set(records[0])
     svg = (tmp_path / "s.svg").read_text()
     assert "<b>" not in svg and "$x^$" in svg and "alpha shape" in svg
-    assert svg.count("<image") == 6
+    assert svg.count("<image") == 12 + 6
 
 
 def test_many_clips_go_on_several_pages(clip, tmp_path):

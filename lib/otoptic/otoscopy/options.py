@@ -14,6 +14,14 @@ class Method(StrEnum):
     OTOXNET = "otoxnet"
 
 
+class Part(StrEnum):
+    """Where the scope is."""
+
+    DRUM = "drum"
+    CANAL = "canal"
+    OUTSIDE = "outside"
+
+
 def parse_bins(text: str) -> tuple[float, ...]:
     try:
         edges = tuple(float(edge) for edge in text.split(","))

@@ -7,9 +7,18 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from otoptic.otoscopy.clips.fixtures import edge_directions, find_ink, find_tip
+from otoptic.otoscopy.clips.masks import Box, dilated, opened
+
+LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 20)  # exposure becomes an offset
+BLACK_LEVEL = 16
+VIDEO_WHITE = 235  # a recorder that keeps video's levels in a file meant for 0 to 255 stops here
+
 _RIM_SHARE = 0.035  # of the radius: the edge of the field stop, which dims and blurs the picture
 _BLACK_SURROUND = 20
 _INK_CONTRAST = 30  # grey levels from one pixel to its neighbours: print, hardly ever tissue
+_RIPPLE = 5  # grey levels that compression adds to, or takes from, a burnt-out patch
+_MIN_BURNT_PX = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +26,13 @@ class Field:
     """Masks of 0 and 1 at the frame's size."""
 
     lit: np.ndarray  # inside the rim
-    overlay: np.ndarray  # burned-in text, and whatever else is sharp and never moves
+    overlay: np.ndarray  # whatever is sharp and never moves: text, an instrument, a steady glint
+    text: np.ndarray  # the part of the overlay that is burned in, within the rim or beyond it
+    tip: np.ndarray  # the part that is an instrument
+    white: int = 255
 
     @cached_property
-    def box(self) -> tuple[slice, slice]:
+    def box(self) -> Box:
         left, top, width, height = cv2.boundingRect(self.lit)
         return slice(top, top + height), slice(left, left + width)
 
@@ -29,50 +41,66 @@ class Field:
         """Where tissue is to be seen, within `box`."""
         return (self.lit & ~self.overlay)[self.box]
 
+    @property
+    def burnt_level(self) -> int:
+        return self.white - _RIPPLE
+
+    def tissue(self, grey: np.ndarray) -> np.ndarray:
+        """Where a frame, cut to `box`, shows neither reflections, overlays nor blackness."""
+        spoilt = (grey > self.burnt_level) | (grey < BLACK_LEVEL // 2)
+        return self.clear & ~dilated(spoilt.view(np.uint8), 7)
+
     def serves_for(self, other: "Field") -> bool:
         """Whether measurements made in this field would stand in the other."""
         stray = self.lit & ~self.overlay & (other.overlay | ~dilated(other.lit, 4))
-        area = int(other.lit.sum())
-        return bool(stray.sum() < 0.005 * area and (self.lit & other.lit).sum() > 0.8 * area)
+        area = int((other.lit & ~other.overlay).sum())
+        shared = (self.lit & ~self.overlay & other.lit).sum()
+        return bool(stray.sum() < 0.01 * area and shared > 0.8 * area)
 
 
 class Survey:
-    """Running sums over a clip's grey frames, from which its field follows."""
+    """Running sums over a clip's RGB frames, from which its field follows."""
 
-    def __init__(self, greys: Iterable[np.ndarray] = ()) -> None:
+    def __init__(self, frames: Iterable[np.ndarray] = ()) -> None:
         self.count = 0
-        self.sums = np.zeros(())
-        for grey in greys:
-            self.add(grey)
+        self.sums: np.ndarray
+        self.edges: np.ndarray
+        self.brightest: np.ndarray
+        for rgb in frames:
+            self.add(rgb)
 
-    def add(self, grey: np.ndarray) -> None:
+    def add(self, rgb: np.ndarray) -> None:
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        smooth, edges = cv2.blur(grey, (5, 5)), edge_directions(rgb)
         if not self.count:
             self.sums = np.zeros((3, *grey.shape), np.float32)
-        detail = cv2.absdiff(grey, cv2.blur(grey, (5, 5)))
-        self.sums[0] += grey
-        self.sums[1] += detail
-        self.sums[2] += detail > _INK_CONTRAST
+            self.edges, self.brightest = np.zeros_like(edges), smooth
+        # Green or yellow print may be no brighter than the tissue behind it.
+        red, green, blue = cv2.split(cv2.absdiff(rgb, cv2.blur(rgb, (5, 5))))
+        is_ink = cv2.max(cv2.max(red, green), blue) > _INK_CONTRAST
+        planes = grey, cv2.absdiff(grey, smooth), is_ink.view(np.uint8), *edges
+        for plane, total in zip(planes, [*self.sums, *self.edges], strict=True):
+            cv2.accumulate(plane, total)
+        self.brightest = cv2.max(self.brightest, smooth)
         self.count += 1
 
     def field(self) -> Field:
         brightness, detail, inked = self.sums / self.count
-        lit = _lit_area(brightness, detail)
-        depth = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
-        inner = (depth > 1 + _RIM_SHARE * np.sqrt(lit.sum() / np.pi)).view(np.uint8)
-        lit = inner if inner.any() else lit
-        overlay = dilated(lit & (inked > 0.3), 7)
-        if (overlay & lit).sum() > 0.25 * lit.sum():  # no caption is so large: a still, crisp scene
-            overlay[:] = 0
-        return Field(lit, overlay)
+        whole = _lit_area(brightness, detail)
+        depth = cv2.distanceTransform(whole, cv2.DIST_L2, 5)
+        inner = (depth > 1 + _RIM_SHARE * np.sqrt(whole.sum() / np.pi)).view(np.uint8)
+        lit = inner if inner.any() else whole
+        marks, text = find_ink(inked, lit, rim=dilated(whole, 3) & ~lit)
+        tip = find_tip(self.edges / self.count, lit, text)
+        white = _white(self.brightest[(lit & ~marks) > 0])
+        return Field(lit, marks | tip, text, tip, white)
 
 
-def dilated(mask: np.ndarray, reach_px: int) -> np.ndarray:
-    return cv2.dilate(mask, np.ones((2 * reach_px + 1,) * 2, np.uint8))
-
-
-def opened(mask: np.ndarray, side_px: int) -> np.ndarray:
-    """The mask without its parts that are thinner than `side_px`."""
-    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((side_px | 1,) * 2, np.uint8))
+def _white(brightest: np.ndarray) -> int:
+    """The level at which the camera burns out, from the brightest that each pixel ever was."""
+    reached = np.count_nonzero(brightest >= VIDEO_WHITE - _RIPPLE) >= _MIN_BURNT_PX
+    passed = np.count_nonzero(brightest > VIDEO_WHITE + _RIPPLE) >= _MIN_BURNT_PX
+    return VIDEO_WHITE if reached and not passed else 255
 
 
 def _lit_area(brightness: np.ndarray, detail: np.ndarray) -> np.ndarray:

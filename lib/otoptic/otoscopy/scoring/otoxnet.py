@@ -45,12 +45,11 @@ def judge_otoxnet(measures: Sequence[Record]) -> list[Record]:
     """`sharpness`, the density scaled between a clip's least and greatest (eq. 3), and `usable`."""
     densities = [m["density"] for m in measures if m["shape_area"]] or [0]
     least, span = min(densities), max(densities) - min(densities)
-    return [
-        {
-            "sharpness": (m["density"] - least) / span if span else 1.0,
-            "usable": bool(m["glare"] <= _MAX_GLARE),
-        }
-        if m["shape_area"]
-        else {"sharpness": 0.0, "usable": False}
-        for m in measures
-    ]
+    verdicts: list[Record] = []
+    for measure in measures:
+        if measure["shape_area"] and measure["glare"] <= _MAX_GLARE:
+            sharpness = (measure["density"] - least) / span if span else 1.0
+            verdicts.append({"sharpness": sharpness, "usable": True})
+        else:
+            verdicts.append({"sharpness": None, "usable": False})
+    return verdicts

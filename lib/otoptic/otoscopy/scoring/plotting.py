@@ -1,6 +1,7 @@
 """Picking the frames that the plot of scores shows."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -9,10 +10,11 @@ import cv2
 import numpy as np
 
 from otoptic.errors import Source
-from otoptic.otoscopy.clips.clip import WORKING_PIXELS, shrunk
-from otoptic.otoscopy.clips.gathering import gather_clips
-from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, bin_ranges
-from otoptic.otoscopy.scoring.score_plot import ScoredClip, Thumbnail, plot_scores
+from otoptic.otoscopy.clips.clip import Clip
+from otoptic.otoscopy.clips.field import Survey
+from otoptic.otoscopy.clips.frame import WORKING_PIXELS, fitted, shrunk
+from otoptic.otoscopy.options import ALPHA_RADIUS_PX, PAPER_BINS, Part, bin_ranges
+from otoptic.otoscopy.scoring.score_plot import FILMSTRIP_FRAMES, ScoredClip, Thumbnail, plot_scores
 from otoptic.records import Record
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,17 @@ def plotted(
     bins: Sequence[float] = PAPER_BINS,
     alpha_radius_px: float = ALPHA_RADIUS_PX,
 ) -> Iterator[Record]:
-    """Pass the records of `score` on, and plot them: six clips to `path`, more to `NAME-2`..."""
+    """Pass the records of `score` on, and plot each recording's parts, visits and sharpness.
+
+    Args:
+        records: As `score` yields them.
+        path: A .png, .svg or .pdf for the first six recordings. More go to `NAME-2` and so on.
+        bins: The lower edges of the bins to shade.
+        alpha_radius_px: For the `otoxnet` method, the radius that the frames were scored with.
+
+    Example:
+        scores = list(plotted(score("clip.mp4"), "scores.png"))
+    """
     ranges, first = bin_ranges(tuple(bins)), Path(path)
     sheet: list[ScoredClip] = []
     page = 1
@@ -35,9 +47,9 @@ def plotted(
         name = first if page == 1 else first.with_stem(f"{first.stem}-{page}")
         log.info("wrote %s", plot_scores(sheet, ranges, name))
 
-    for _, group in groupby(records, lambda record: (record["case"], record.get("video"))):
+    for (title, _), group in groupby(records, _recording):
         yield from (scored := list(group))
-        sheet.append(ScoredClip(scored, _thumbnails(scored, alpha_radius_px)))
+        sheet.append(_illustrated(title, scored, alpha_radius_px))
         if len(sheet) == _CLIPS_A_FILE:
             save()
             sheet, page = [], page + 1
@@ -45,24 +57,54 @@ def plotted(
         save()
 
 
-def _thumbnails(records: list[Record], alpha_radius_px: float) -> list[Thumbnail]:
-    """The best frames, the worst usable ones, and the rejected one with the most glare."""
+def _recording(record: Record) -> tuple[str, str | None]:
+    """What the cases of one recording's ears share."""
+    return re.sub(r":ear\d+$", "", record["case"]), record.get("video")
+
+
+def _illustrated(title: str, records: list[Record], alpha_radius_px: float) -> ScoredClip:
+    count = min(FILMSTRIP_FRAMES, len(records))
+    strip = [("", records[int((n + 0.5) * len(records) / count)]) for n in range(count)]
+    picks = _frames_of_note(records)
+    clip = Clip(records[0]).with_records(record for _, record in strip + picks)
+    pictures = _pictures(clip, {record["frame"] for _, record in picks}, alpha_radius_px)
+
+    def thumbnails(chosen: list[tuple[str, Record]]) -> list[Thumbnail]:
+        return [
+            Thumbnail(f"{kind}: frame {record['frame']}", record, pictures[record["frame"]])
+            for kind, record in chosen
+            if record["frame"] in pictures
+        ]
+
+    return ScoredClip(title, records, thumbnails(strip), thumbnails(picks))
+
+
+def _frames_of_note(records: list[Record]) -> list[tuple[str, Record]]:
+    """The best frames, the worst usable ones, and the eardrum's frame with the most glare."""
     usable = sorted((r for r in records if r["usable"]), key=lambda r: -r["sharpness"])
-    rejected = sorted((r for r in records if not r["usable"]), key=lambda r: -r["glare"])[:1]
+    spoilt = (r for r in records if not r["usable"] and r.get("part") in (None, Part.DRUM))
+    rejected = sorted(spoilt, key=lambda record: -record["glare"])[:1]
     worst = usable[3:][len(rejected) - 3 :]
     kinds = {"best": usable[:3], "worst": worst, "rejected": rejected}
-    picks = [(kind, record) for kind, group in kinds.items() for record in group]
-    [clip] = gather_clips([record for _, record in picks], lambda _: None)
-    pictures = {}
+    return [(kind, record) for kind, group in kinds.items() for record in group]
+
+
+def _pictures(clip: Clip, of_note: set[int], alpha_radius_px: float) -> dict[int, np.ndarray]:
+    """The clip's frames, small, cut to the field of view and without burned-in text."""
+    pictures: dict[int, np.ndarray] = {}
+    survey = Survey()
     for frame in clip.read(lambda _: None):
-        by_otoxnet = "density" in records[0]
-        rgb = _with_shape(frame.pixels, alpha_radius_px) if by_otoxnet else frame.pixels
-        pictures[frame.index] = shrunk(rgb, WORKING_PIXELS)
-    return [
-        Thumbnail(f"{kind}: frame {record['frame']}", record, pictures[record["frame"]])
-        for kind, record in picks
-        if record["frame"] in pictures
-    ]
+        rgb = shrunk(frame.pixels, WORKING_PIXELS)
+        shape = next(iter(pictures.values()), rgb).shape
+        survey.add(fitted(rgb, shape))
+        if "density" in clip.fields and frame.index in of_note:
+            rgb = shrunk(_with_shape(frame.pixels, alpha_radius_px), WORKING_PIXELS)
+        pictures[frame.index] = fitted(rgb, shape)
+    if not pictures:
+        return {}
+    field = survey.field()
+    box = (slice(None),) if "density" in clip.fields else field.box  # its rim is the point
+    return {number: (rgb * (1 - field.text[..., None]))[box] for number, rgb in pictures.items()}
 
 
 def _with_shape(rgb: np.ndarray, alpha_radius_px: float) -> np.ndarray:

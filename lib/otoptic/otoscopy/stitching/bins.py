@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from otoptic.errors import InputError
 from otoptic.otoscopy.clips.clip import Clip
-from otoptic.otoscopy.scoring.scores import NO_USABLE_FRAME, is_usable
+from otoptic.otoscopy.scoring.scores import is_usable, require_a_usable_frame
 
 log = logging.getLogger(__name__)
 
 MAX_STITCHED_FRAMES = 320  # for one clip; a longer one is thinned evenly
+MAX_RANKED_FRAMES = 160  # in bins, where all are sharp, so that more would add nothing
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,13 @@ def sort_into_bins(clip: Clip, ranges: list[tuple[float, float]] | None) -> list
             for low, high in ranges
         }
     total = sum(map(len, filled.values()))
-    if not total and not any(map(is_usable, clip.members.values())):
-        raise InputError(NO_USABLE_FRAME)
+    if not total:
+        require_a_usable_frame(list(clip.members.values()))
     for (low, high), frames in filled.items():
         if not frames:
             log.info("%s: no usable frame has a sharpness of %g to %g", clip.source, low, high)
-    share = MAX_STITCHED_FRAMES / max(total, MAX_STITCHED_FRAMES)
+    most = MAX_STITCHED_FRAMES if ranges is None else MAX_RANKED_FRAMES
+    share = most / max(total, most)
     return [Bin(*edges, ns, _thinned(clip, ns, share)) for edges, ns in filled.items() if ns]
 
 
@@ -46,7 +47,7 @@ def _thinned(clip: Clip, frames: list[int], share: float) -> list[int]:
     """The best frame of each of a number of equal runs."""
 
     def quality(number: int) -> tuple[bool, float]:
-        return is_usable(clip.members[number]), clip.members[number]["sharpness"]
+        return is_usable(clip.members[number]), clip.members[number]["sharpness"] or 0
 
     runs = np.array_split(frames, max(1, int(share * len(frames))))
     return [max(run.tolist(), key=quality) for run in runs]

@@ -11,7 +11,7 @@ from otoptic.otoscopy.stitching.views import masked_blur
 
 _SAMPLES = 1500
 _MAX_FALLOFF = 0.5  # in log brightness from centre to rim; beyond it a gain only lifts noise
-_PULL_TO_NO_GAIN = 0.5
+_PULLS_TO_NO_GAIN = (0.02, 0.5)  # on a canvas of up to 1.5 layers' width, and of 2 or more
 _LIGHT_SIGMA_PX = 10
 
 
@@ -31,6 +31,7 @@ class _Exposure:
 class Lighting:
     exposure: _Exposure
     agreed: np.ndarray  # the mean colour of each spot over all the layers
+    usual_detail: np.ndarray  # and its mean `detail`
 
     def evened(self, layer: Layer) -> np.ndarray:
         return self.exposure.gain(layer) * layer.colour
@@ -40,6 +41,9 @@ class Lighting:
         colours = self.agreed[layer.box], self.evened(layer)
         wanted, got = (masked_blur(rgb, layer.weight, _LIGHT_SIGMA_PX) for rgb in colours)
         gain = np.clip((wanted + 4) / (got + 4), 0.7, 1.4) * self.exposure.gain(layer)
+        # Burnt-out red is redder than it shows: dimming it like the rest would turn it green.
+        lacking = self.agreed[layer.box][..., 0] / (layer.colour[..., 0] + np.float32(1))
+        gain[..., 0] += layer.clipped * np.maximum(lacking - gain[..., 0], 0)
         # What is burnt out is brighter than it shows: dimming it would paint it grey.
         burnt = np.clip((layer.colour.min(axis=2) - np.float32(215)) / 40, 0, 1)
         return gain + cv2.GaussianBlur(burnt, (0, 0), 1)[..., None] * np.maximum(1 - gain, 0)
@@ -47,11 +51,13 @@ class Lighting:
 
 def fit_lighting(layers: Sequence[Layer], shape: tuple[int, int]) -> Lighting:
     exposure = _fit_exposure(layers, shape)
-    total, weights = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    total, weights = np.zeros((*shape, 4), np.float32), np.zeros(shape, np.float32)
     for layer in layers:
-        total[layer.box] += exposure.gain(layer) * layer.colour * cv2.merge([layer.weight] * 3)
+        planes = cv2.merge([exposure.gain(layer) * layer.colour, layer.detail])
+        total[layer.box] += planes * cv2.merge([layer.weight] * 4)
         weights[layer.box] += layer.weight
-    return Lighting(exposure, total / (weights[..., None] + 1e-12))
+    total /= weights[..., None] + 1e-12
+    return Lighting(exposure, total[..., :3].copy(), total[..., 3].copy())
 
 
 def _fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> _Exposure:
@@ -69,7 +75,8 @@ def _fit_exposure(layers: Sequence[Layer], shape: tuple[int, int]) -> _Exposure:
     slope = (left[:3].mean(axis=0) * left[3]).sum() / ((left[3] ** 2).sum() + 1e-3 * seen.sum() + 1)
     falloff = float(np.clip(-slope, 0, _MAX_FALLOFF))
     # A lamp that favours one side would make exposure climb without end along a sweep.
-    held = normal + np.diag(_PULL_TO_NO_GAIN * seen.sum(axis=1))
+    width = max(shape) / np.median([max(layer.depth.shape) for layer in layers])
+    held = normal + np.diag(np.interp(width, (1.5, 2), _PULLS_TO_NO_GAIN) * seen.sum(axis=1))
     colour_offsets = np.linalg.solve(held, centred(values[:3] + falloff * values[3]).sum(axis=2).T)
     colour_offsets -= np.median(colour_offsets, axis=0)
     return _Exposure(dict(zip(layers, np.clip(colour_offsets, -1, 1), strict=True)), falloff)
@@ -85,7 +92,7 @@ def _samples(layers: Sequence[Layer], shape: tuple[int, int]) -> tuple[np.ndarra
         within = (rows.start <= y) & (y < rows.stop) & (columns.start <= x) & (x < columns.stop)
         at = y[within] - rows.start, x[within] - columns.start
         colour = layer.colour[at]
-        unclipped = (colour.max(axis=1) < 250) & (colour.max(axis=1) > 20)
-        seen[number, within] = unclipped & (layer.clean[at] > 0.99) & (layer.depth[at] > 0.05)
+        is_true = (layer.clipped[at] + layer.thin[at] < 0.5) & (colour.max(axis=1) > 20)
+        seen[number, within] = is_true & (layer.clean[at] > 0.99) & (layer.depth[at] > 0.05)
         values[:, number, within] = np.c_[np.log(colour + 2.0), layer.off_centre[at]].T
     return seen, values

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-import cv2
-
 from otoptic.errors import OnError
-from otoptic.otoscopy.clips.clip import Clip, fitted
+from otoptic.otoscopy.clips.clip import Clip
 from otoptic.otoscopy.clips.field import Field, Survey
-from otoptic.otoscopy.clips.video import Frame
+from otoptic.otoscopy.clips.frame import Frame, fitted
 from otoptic.otoscopy.stitching.registration import Scene, bridge, find_scenes, tighten
 from otoptic.otoscopy.stitching.views import View, make_view
+from otoptic.otoscopy.stitching.wall import find_drum
 from otoptic.parallel import ordered_map
 
+_SURVEYED_FRAMES = 24
 _MAX_STEPPING_STONES = 120
 _TOLERATED_LOSS = 0.05  # of the frames; more is worth decoding the clip again
 
@@ -24,16 +24,30 @@ class Placement:
     views: dict[int, View]
     scenes: list[Scene]
 
+    def main_scene(self, numbers: Iterable[int]) -> Scene:
+        """The scene with most of these frames and most to see; the canal has little."""
+        wanted = set(numbers)
+
+        def claim(scene: Scene) -> float:
+            ours = sum(1 + view.sharpness for view in scene.poses if view.index in wanted)
+            return ours * sum(view.contrast + 1e-6 for view in scene.poses)
+
+        return max(self.scenes, key=claim)
+
 
 def place(clip: Clip, numbers: Iterable[int], on_error: OnError) -> Placement | None:
     """Register the frames together, or return None if none can be read."""
-    frames = list(clip.read_small(on_error, numbers))
-    if not frames:
+    numbers = set(numbers)
+    # Frames from the way in show best what is fixed to the camera, as all else changes.
+    surveyed = {*clip.spread(_SURVEYED_FRAMES, max(numbers))} if clip.is_video else set()
+    surveyed |= {*sorted(numbers)[:: 1 + len(numbers) // _SURVEYED_FRAMES]}
+    frames = list(clip.read_small(on_error, numbers | surveyed))
+    if not any(frame.index in numbers for frame in frames):
         return None
-    sample = frames[:: 1 + len(frames) // 24]
-    field = Survey(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2GRAY) for frame in sample).field()
-    views = _views(clip, frames, field)
-    del frames
+    sample = [frame for frame in frames if frame.index in surveyed] or frames
+    field = Survey(frame.pixels for frame in sample).field()
+    views = _views(clip, (frame for frame in frames if frame.index in numbers), field)
+    del frames, sample
     scenes = find_scenes(list(views.values()), clip.threads)
     if gaps := _gaps(clip, scenes):
         between = clip.read_small(lambda _: None, (n for *_, stones in gaps for n in stones))
@@ -42,12 +56,16 @@ def place(clip: Clip, numbers: Iterable[int], on_error: OnError) -> Placement | 
             bridge(scenes, [a, *(stones[number] for number in gap if number in stones), b])
     for scene in scenes:
         tighten(scene, clip.threads)
+    # Only a scope that was followed down a canal has a wall around it.
+    if any(member.get("zoom") for member in clip.members.values()):
+        for scene in scenes:
+            scene.drum = find_drum(scene.poses, scene.links)
     return Placement(field, views, scenes)
 
 
 def _views(clip: Clip, frames: Iterable[Frame], field: Field) -> dict[int, View]:
     def view_of(frame: Frame) -> View:
-        sharpness = clip.members.get(frame.index, {}).get("sharpness", 0)
+        sharpness = clip.members.get(frame.index, {}).get("sharpness") or 0
         return make_view(frame.index, sharpness, fitted(frame.pixels, field.lit.shape), field)
 
     return {view.index: view for view in ordered_map(view_of, frames, clip.threads)}

@@ -6,9 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from otoptic.otoscopy.stitching.adjustment import Poses, adjusted
-from otoptic.otoscopy.stitching.matching import Link, match, moved, search
+from otoptic.otoscopy.stitching.adjustment import Poses, adjusted, is_level
+from otoptic.otoscopy.stitching.geometry import moved
+from otoptic.otoscopy.stitching.matching import Link, match, search
 from otoptic.otoscopy.stitching.views import View
+from otoptic.otoscopy.stitching.wall import Disc
 from otoptic.parallel import ordered_map
 
 _LARGEST_SCENES = 3  # those that the others try to join: all pairs would take quadratic time
@@ -21,6 +23,7 @@ _LINKS_PER_KEY = 4
 class Scene:
     poses: Poses
     links: list[Link] = field(default_factory=list)
+    drum: Disc | None = None  # if a wall was seen around it
 
     @classmethod
     def of(cls, view: View) -> "Scene":
@@ -61,8 +64,15 @@ def bridge(scenes: list[Scene], path: Sequence[View]) -> None:
 
 def tighten(scene: Scene, threads: int) -> None:
     """Close the scene's loops and adjust all its poses together."""
+    size = next(iter(scene.poses)).size
     scene.links += _shortcuts(scene, threads)
-    scene.poses = adjusted(scene.poses, scene.links)
+    scene.poses = adjusted(scene.poses, scene.links, size)
+    # Better poses are better guesses, so links that failed or were rough may now succeed.
+    rough = [link for link in scene.links if link.is_rough]
+    if len(rough) < len(scene.links) / 2 and (rough or not is_level(scene.poses)):
+        scene.links += _matched(scene, [(link.a, link.b) for link in rough], threads)
+        scene.links += _shortcuts(scene, threads)
+        scene.poses = adjusted(scene.poses, scene.links, size)
 
 
 def _chains(views: Sequence[View], threads: int) -> list[Scene]:
@@ -115,8 +125,7 @@ def _likely_pairs(main: Scene, other: Scene) -> Iterator[tuple[View, View]]:
 
 def _centres(poses: Poses) -> dict[View, np.ndarray]:
     """Where each view's centre lies in the scene, in widths of the field."""
-    size = np.array(next(iter(poses)).texture.shape[::-1])
-    return {view: moved(pose, size / 2) / size.min() for view, pose in poses.items()}
+    return {view: moved(pose, view.size / 2) / view.size.min() for view, pose in poses.items()}
 
 
 def _keys(poses: Poses) -> list[View]:
@@ -146,6 +155,11 @@ def _shortcuts(scene: Scene, threads: int) -> list[Link]:
         for key in near[: _LINKS_PER_KEY if view in keys else 1]:
             linked.add(frozenset((key, view)))
             pairs.append((key, view))
+    return _matched(scene, pairs, threads)
+
+
+def _matched(scene: Scene, pairs: list[tuple[View, View]], threads: int) -> list[Link]:
+    """The links between those pairs of views that bear out their poses."""
 
     def link(pair: tuple[View, View]) -> Link | None:
         return match(*pair, np.linalg.inv(scene.poses[pair[1]]) @ scene.poses[pair[0]])

@@ -14,19 +14,18 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.clips.field import dilated
+from otoptic.otoscopy.clips.masks import dilated
 from otoptic.otoscopy.stitching.exposure import Lighting
 from otoptic.otoscopy.stitching.layers import Layer
+from otoptic.otoscopy.stitching.merit import UNSEEN, merits_of
 
 # Merit is in units of log contrast.
-_UNSEEN = -12.0
-_REFLECTION_COST = 3.0
 _SEAM_COST = 0.35  # what a layer must beat the one below by
 _MIN_GAIN = 0.004  # summed over a piece, as a share of the layer's pixels
 _WORTH_A_SEARCH = 0.04  # new tissue, as a share of the layer's pixels
 _MAX_SACRIFICE = 1.3  # of merit, for a better seam
-_CLOSE_FIT_PX = 0.6
 _MIN_OVERLAP = 0.2
+_MAX_ISLAND_ZOOM = 0.15  # as a logarithm
 _VISIBLE_STEP = 0.13  # as a share of the brightness
 _MAX_VISIBLE_SHARE = 0.15  # of a seam's length
 _SEAM_SIGMA_PX = 1.5
@@ -38,29 +37,13 @@ class Choice:
     misfits: set[Layer]  # those that contradict the chosen ones
 
 
-def _merit(layer: Layer, lighting: Lighting, error_px: float) -> np.ndarray:
-    """How well a layer shows each spot."""
-    colours = lighting.evened(layer), lighting.agreed[layer.box]
-    ours, usual = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in colours)
-    # A reflection too faint to burn out still shows as brighter than the other views.
-    sheen = np.clip(4 * (ours - usual) / (usual + 20) - 0.5, 0, 1)
-    spoilt = (0.6 * (1 - layer.clean) + 0.4 * sheen) * (layer.depth > 0.03)
-    spoilt = cv2.GaussianBlur(dilated(spoilt, 2), (0, 0), 1.5)
-    # Where frames fit only roughly, distant ones fit worse: keep to their centres, so that seams
-    # run between near neighbours.
-    roughness = 4 * max(0, error_px - _CLOSE_FIT_PX)
-    central = 4 * np.minimum(layer.depth, 0.35) + roughness * (0.5 - layer.off_centre)
-    total = layer.view.sharpness + layer.detail + central - _REFLECTION_COST * spoilt
-    return np.where(layer.depth > 0, np.maximum(total, -9) + 3, np.float32(_UNSEEN))
-
-
 class _Quilt:
     """The pieces chosen so far."""
 
     def __init__(self, agreed: np.ndarray) -> None:
         shape = agreed.shape[:2]
         self.agreed = agreed
-        self.merit = np.full(shape, _UNSEEN, np.float32)
+        self.merit = np.full(shape, UNSEEN, np.float32)
         self.owner = np.full(shape, -1, np.int32)
         self.colour = np.zeros((*shape, 3), np.float32)
         self.depth = np.zeros(shape, np.float32)
@@ -78,7 +61,7 @@ class _Quilt:
     def fitting_pieces(self, layer: Layer, colour: np.ndarray, lead: np.ndarray) -> np.ndarray:
         """The mask of the connected pieces that are worth a seam and would not show one."""
         mask = self._seamless(layer, colour, (lead > 0).view(np.uint8), lead)
-        unseen = (layer.depth > 0) & (self.owner[layer.box] < 0)
+        unseen = (lead > 0) & (self.owner[layer.box] < 0)
         if (unseen & ~mask).mean() > _WORTH_A_SEARCH:
             mask |= self._seamless(layer, colour, self._best_cut(layer, colour, lead), lead)
         return mask
@@ -126,21 +109,28 @@ class _Quilt:
         return self.overlap(layer) < 0.9 or clash[comparable].sum() > 0.25 * comparable.sum()
 
 
-def choose(layers: Sequence[Layer], lighting: Lighting, error_px: float) -> Choice:
+def choose(
+    own: Sequence[Layer], lenders: Sequence[Layer], lighting: Lighting, error_px: float
+) -> Choice:
     """Grow a quilt from the best layer, always trying next the one that would add most.
 
     Gains only fall as the quilt grows, so they are refreshed only at the top of the heap. A layer
-    that does not fit waits until the quilt has grown towards it.
+    that does not fit waits until the quilt has grown towards it. `lenders` show only what is
+    hidden in all of the `own` layers.
     """
     quilt = _Quilt(lighting.agreed)
-    merits = [_merit(layer, lighting, error_px) for layer in layers]
+    layers, merits = [*own, *lenders], merits_of(own, lenders, lighting, error_px)
+    seen = [merit > UNSEEN for merit in merits]
     painted = cache(lambda layer: lighting.gain(layer) * layer.colour)
-    best_first = sorted(range(len(layers)), key=lambda n: -merits[n][layers[n].depth > 0].mean())
+    best_first = sorted(range(len(layers)), key=lambda n: -_mean_merit(layers[n], merits[n]))
     waiting = dict.fromkeys(best_first, _MIN_OVERLAP)  # the overlap at which each gets a turn
     heap: list[tuple[float, int]] = []
     chosen: list[int] = []
     # With no neighbour left to try, start on a part that the quilt does not reach.
     while heap or (apart := [n for n, needed in waiting.items() if needed == _MIN_OVERLAP]):
+        if not heap and chosen and not _may_stand_apart(layers[apart[0]], layers[chosen[0]], own):
+            waiting[apart[0]] += 0.05
+            continue
         number = heapq.heappop(heap)[1] if heap else apart[0]
         waiting.pop(number, None)
         layer = layers[number]
@@ -150,7 +140,7 @@ def choose(layers: Sequence[Layer], lighting: Lighting, error_px: float) -> Choi
             continue
         if heap and gain < -heap[0][0]:
             heapq.heappush(heap, (-gain, number))
-        elif (mask := quilt.fitting_pieces(layer, painted(layer), lead)).any():
+        elif (mask := quilt.fitting_pieces(layer, painted(layer), lead) & seen[number]).any():
             quilt.sew(number, layer, painted(layer), merits[number], mask)
             chosen.append(number)
             for near in [n for n, needed in waiting.items() if quilt.overlap(layers[n]) > needed]:
@@ -159,8 +149,18 @@ def choose(layers: Sequence[Layer], lighting: Lighting, error_px: float) -> Choi
         else:
             waiting[number] = max(quilt.overlap(layer), _MIN_OVERLAP) + 0.05
     owned = {layers[n]: quilt.owner[layers[n].box] == n for n in chosen}
-    misfits = {layers[n] for n in waiting if quilt.contradicts(layers[n], painted(layers[n]))}
+    left_out = (layers[n] for n in waiting if n < len(own))
+    misfits = {layer for layer in left_out if quilt.contradicts(layer, painted(layer))}
     return Choice(_softened(owned, quilt.owner.shape), misfits)
+
+
+def _mean_merit(layer: Layer, merit: np.ndarray) -> float:
+    return float(merit[layer.depth > 0].mean()) if (layer.depth > 0).any() else UNSEEN
+
+
+def _may_stand_apart(layer: Layer, first: Layer, own: Sequence[Layer]) -> bool:
+    """An island from nearer or farther would pass for more tissue, at a size it does not have."""
+    return layer in own and abs(np.log(layer.zoom / first.zoom)) < _MAX_ISLAND_ZOOM
 
 
 def _softened(owned: dict[Layer, np.ndarray], shape: tuple[int, ...]) -> dict[Layer, np.ndarray]:
@@ -170,6 +170,8 @@ def _softened(owned: dict[Layer, np.ndarray], shape: tuple[int, ...]) -> dict[La
     for layer, mask in owned.items():
         if mask.any():
             soft = cv2.GaussianBlur(mask.astype(np.float32), (9, 9), _SEAM_SIGMA_PX)
-            weights[layer] = soft * np.clip(layer.depth, 1e-4, 0.1)
+            # Next to nothing beyond its rim, and less still deep in a caption or a tip.
+            beyond = np.exp(60 * np.clip(layer.depth, -0.3, 0))
+            weights[layer] = soft * np.clip(layer.depth, 1e-4, 0.1) * beyond
             total[layer.box] += weights[layer]
     return {layer: weight / (total[layer.box] + 1e-20) for layer, weight in weights.items()}

@@ -6,8 +6,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from otoptic.otoscopy.clips.field import Field
-from otoptic.otoscopy.scoring.focus import LOG_LEVELS, tissue_mask
+from otoptic.otoscopy.clips.field import LOG_LEVELS, Field
+from otoptic.otoscopy.clips.masks import dilated, eroded
 
 WINDOW_PX = 17  # the patch that is followed from one view to another
 COARSE = 3
@@ -15,6 +15,7 @@ FROM_COARSE = np.diag([COARSE, COARSE, 1.0])
 
 _BLANK_CONTRAST = 1.5e-3  # in log brightness: what compression leaves on a blank picture
 _CELL_PX = 28
+_HAIR_CONTRAST = 0.15  # in log brightness
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,13 @@ class View:
     colour: np.ndarray  # RGB
     clean: np.ndarray  # from 1 on tissue to 0 on a reflection
     detail: np.ndarray  # log of the local contrast, which blur lowers
+    clipped: np.ndarray  # from 0 to 1 where red has burnt out
+    thin: np.ndarray  # from 0 to 1 on what stands out like a hair
+
+    @property
+    def size(self) -> np.ndarray:
+        """Width and height."""
+        return np.array(self.texture.shape[::-1])
 
     @property
     def is_blank(self) -> bool:
@@ -55,7 +63,7 @@ class View:
 def make_view(index: int, sharpness: float, rgb: np.ndarray, field: Field) -> View:
     rgb = rgb[field.box]
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    mask = tissue_mask(grey, field)
+    mask = field.tissue(grey)
     weight = mask.astype(np.float32)
     log = cv2.LUT(grey, LOG_LEVELS)
     band = (cv2.GaussianBlur(log, (0, 0), 1.2) - masked_blur(log, weight, 7)) * weight
@@ -64,10 +72,19 @@ def make_view(index: int, sharpness: float, rgb: np.ndarray, field: Field) -> Vi
     # Faint vessels count nearly as much as the one strong edge.
     spread = cv2.sqrt(masked_blur(energy, weight, 14) + (0.25 * contrast**2 + 1e-8))
     texture = cv2.add(band / spread * 45, 128, dtype=cv2.CV_8U)
-    interior = cv2.erode(mask, np.ones((WINDOW_PX - 4,) * 2, np.uint8), borderValue=0)
+    interior = eroded(mask, WINDOW_PX // 2 - 2)
     points = _best_in_cells(texture, interior)
-    blending = coarsened(rgb), coarsened(weight), np.log(spread[::COARSE, ::COARSE])
+    colour = coarsened(rgb)
+    clipped = np.clip((colour[..., 0] - np.float32(field.burnt_level - 10)) / 10, 0, 1)
+    detail = np.log(spread[::COARSE, ::COARSE])
+    blending = colour, coarsened(weight), detail, clipped, _thin(colour)
     return View(index, sharpness, grey, texture, interior, points, contrast, *blending)
+
+
+def _thin(colour: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
+    ours, behind = (cv2.LUT(levels, LOG_LEVELS) for levels in (grey, cv2.medianBlur(grey, 13)))
+    return dilated(np.clip(cv2.absdiff(ours, behind) / _HAIR_CONTRAST - 1, 0, 1), 1)
 
 
 def coarsened(image: np.ndarray) -> np.ndarray:
