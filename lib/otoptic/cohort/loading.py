@@ -142,10 +142,19 @@ def load_cohort(
     for confounder in find_confounders(site_columns(records), truth, classes, groups):
         advice = "test on one left out with --split-by"
         log.warning("%s, so a network may learn it instead of the disease; %s", confounder, advice)
-    traces = [each.traces for each in contents]
     return Cohort(
-        *(records, task, classes, labelling, truth, groups, keys, external),
-        *(group, copies, traces, selection.left_out),
+        records=records,
+        task=task,
+        classes=classes,
+        labelling=labelling,
+        truth=truth,
+        groups=groups,
+        keys=keys,
+        external=external,
+        group_column=group,
+        copies=copies,
+        traces=[each.traces for each in contents],
+        left_out=selection.left_out,
     )
 
 
@@ -157,14 +166,14 @@ def _select(
     )
     if selection.entries and options.exclude is not None:
         selection.exclude(options.exclude)
-    damaged = Selection([entry for entry in selection.entries if entry.error])
+    damaged = [entry for entry in selection.entries if entry.error]
     selection.entries = [entry for entry in selection.entries if not entry.error]
     if selection.entries:
         selection.keep(options.where)
-    selection.entries += damaged.entries  # which have no labels to be judged by
-    if all(entry.error for entry in selection.entries):
-        problems += [entry.error for entry in selection.entries if entry.error]
+    if not selection.entries:
+        problems += [entry.error for entry in damaged if entry.error]
         raise one_error(problems or [InputError("no records are left to train on")])
+    selection.entries += damaged  # which have no labels to be judged by
     if dry_run:
         selection.entries = list(map(_as_ear, selection.entries))
     elif frames := [record["case"] for record in selection.records if not record.get("image")]:
@@ -200,17 +209,23 @@ def _read_files(
     selection: Selection, read: Callable[[Record], _Content], skip: bool, problems: list[InputError]
 ) -> list[_Content]:
     """The contents of the readable inputs. The others are left out, or else are `problems`."""
+
+    def read_entry(entry: Entry) -> _Content:
+        if entry.error:
+            raise entry.error
+        return read(entry.record)
+
     contents, errors, reasons = [], [], []
-    for entry, future in submit_ahead(lambda entry: read(entry.record), selection.entries):
-        failure = [entry.error] if entry.error else []
+    for entry, future in submit_ahead(read_entry, selection.entries):
+        failure: list[InputError] = []
         with reporting(source_of(entry.record), failure.append):
-            contents += [] if entry.error else [future.result()]
+            contents.append(future.result())
         errors += failure
         reasons.append(failure[0].cause.partition(" (")[0] if failure else None)
     if errors and not contents:
         raise one_error([*problems, *errors])
     if skip and errors:
-        log.warning("%s", "\n".join(f"left out: {line}" for line in summary(errors, hints=False)))
+        log.warning("%s", "\n".join(f"left out: {line}" for line in summary(errors, skipped=True)))
     else:
         problems += errors
     selection.leave_out(UNREADABLE, reasons)

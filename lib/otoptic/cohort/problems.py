@@ -15,10 +15,11 @@ _FEWEST_TO_MERGE = 3
 _MOST_FILES_SEARCHED = 20_000
 # What differs between inputs with one cause: a library's detail, a list, a leading cell, a number.
 _PARTICULARS = re.compile(r" \(.*\)$|: .*|^'[^']*'(?= is)|\d+")
+_SKIP = "--skip-unreadable goes on without them"
 _HINTS = {
     "no value for": "fill them in, or leave those rows out with --where 'COLUMN!='",
-    "cannot decode": "--skip-unreadable goes on without them",
-    "not a ": "--skip-unreadable goes on without them",
+    "cannot decode": _SKIP,
+    "not a ": _SKIP,
 }
 
 
@@ -31,7 +32,7 @@ def one_error(problems: Sequence[InputError]) -> InputError:
     )
 
 
-def summary(problems: Sequence[InputError], hints: bool = True) -> list[str]:
+def summary(problems: Sequence[InputError], skipped: bool = False) -> list[str]:
     """A line for each problem; or, where several share a cause, one line and what to do."""
     by_cause = defaultdict(list)
     for problem in problems:
@@ -43,8 +44,9 @@ def summary(problems: Sequence[InputError], hints: bool = True) -> list[str]:
             continue
         sources = dict.fromkeys(problem.source for problem in alike if problem.source)
         line = f"{len(alike)} inputs: {alike[0].cause} ({some(sources, 3)})"
-        hint = _hint(alike[0]) if hints else None
-        lines.append(f"{line}; {hint}" if hint else line)
+        hint = _hint(alike[0])
+        is_useful = hint and not (skipped and hint == _SKIP)
+        lines.append(f"{line}; {hint}" if is_useful else line)
     return lines
 
 
