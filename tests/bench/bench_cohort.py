@@ -19,6 +19,8 @@ from otoptic.tables import read_table, write_csv
 from otoptic.training import load_cohort
 
 COPY_EVERY = 50
+# Each set, its first photograph that did not help to set the limits, and the copies to plant.
+PLANTED = ("fundus", 600, 360), ("ulcers", 176, 174), ("keratitis", 30, 28), ("eardrums", 0, 180)
 
 
 def turned(image, rng):
@@ -61,7 +63,7 @@ CHANGES = turned, flipped, cropped, recoloured, compressed, all_at_once
 
 
 def planted(folder, name, first, count):
-    """Copy some photographs from the `first` on, which did not help to set the limits."""
+    """Copy some photographs from the `first` on, and group them all without names or ids."""
     rows, rng = read_table(DATA / name / "labels.csv").records(), np.random.default_rng(1)
     paths = [DATA / name / each["image"] for each in rows]
     originals = first + rng.permutation(len(rows) - first)[:count]
@@ -111,6 +113,6 @@ def growth(folder, counts):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         if DATA:
-            for task in ("fundus", 600, 360), ("ulcers", 176, 174), ("keratitis", 30, 28):
+            for task in PLANTED:
                 planted(Path(scratch), *task)
         growth(Path(scratch), (5000, 50_000) if LARGE else (5000,))
