@@ -1,3 +1,3 @@
 """Ear and eye imaging for research: the library behind the otoptic commands."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
