@@ -15,6 +15,8 @@ from stats_support import multilabel, predictions, save, save_run, two_models
 
 def told(folder, *settings, table=None):
     run = save_run(folder / "net", predictions() if table is None else table, settings=settings)
+    with (run / "splits.csv").open("a") as file:
+        file.write("v1,1,validation,v\n")
     return dict(methods([describe(compare(run))]))["Model net"]
 
 
@@ -37,6 +39,13 @@ def test_methods_follow_a_changed_setting(tmp_path, setting, before, after):
     assert after in changed and after not in plain
 
 
+def test_methods_claim_nothing_of_validation_cases_that_there_were_not(tmp_path):
+    result = describe(compare(save_run(tmp_path / "bare", predictions())))
+    bare, validated = dict(methods([result]))["Model bare"], told(tmp_path)
+    for claim in ("to calibrate", "Youden", "lowest validation loss"):
+        assert claim in validated and claim not in bare
+
+
 def test_methods_say_how_frames_were_scored_and_stitched(tmp_path):
     origin = {"video": "v.mp4", "scoring": "otoxnet", "bins": "[0.9,0.6]"}
     table = predictions().with_columns(**{name: pl.lit(value) for name, value in origin.items()})
@@ -51,6 +60,14 @@ def test_a_second_model_is_told_by_its_difference(tmp_path):
     assert text["Model b"].startswith("As a, except") and "dropout of 0.2" in text["Model b"]
     assert "RMSprop" in text["Model a"] and "RMSprop" not in text["Model b"]
     assert "5 folds, each with 80 cases for training and 20 cases for testing" in text["Splits"]
+
+
+def test_methods_claim_a_split_by_patient_only_where_there_was_one(tmp_path):
+    patients = {"Each patient's": pl.col("group"), "not grouped by patient": pl.col("sex")}
+    tables = {text: predictions().with_columns(patient=ids) for text, ids in patients.items()}
+    for text, table in (tables | {"named no patients": predictions()}).items():
+        result = describe(compare(save_run(tmp_path / text, table)))
+        assert text in dict(methods([result]))["Splits"]
 
 
 def test_the_title_is_in_the_studys_own_classes(tmp_path):
@@ -96,7 +113,7 @@ def test_examples_start_with_the_worst_mistakes_and_carry_the_verdict(tmp_path):
     gallery = choose_pictures(tmp_path, 6, compare(table, verdicts=True)["verdicts"])
     wrong = table.filter(pl.col("truth") != pl.col("prediction"))
     error = (pl.col("p_diseased") - (pl.col("truth") == "diseased")).abs()
-    worst = wrong.sort(error, descending=True).head(3)
+    worst = wrong.sort(error, descending=True).unique("truth", maintain_order=True)
     assert [item["mistake"] for item in gallery["items"]] == [True] * 3 + [False] * 3
     for item, row in zip(gallery["items"], worst.to_dicts(), strict=False):
         assert item["caption"].startswith(

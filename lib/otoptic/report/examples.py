@@ -4,7 +4,7 @@ import base64
 import io
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -20,6 +20,7 @@ from otoptic.records import Record, read_records
 
 PICTURE_FIELDS = ("overlay", "preview", "image")
 SMALL_PX, LARGE_PX = 640, 1400
+WIDE = 1.6  # width over height, beyond which a picture is taken to be several side by side
 Item = TypeVar("Item")
 
 
@@ -112,19 +113,24 @@ def _evenly(items: Sequence[Item], most: int) -> list[Item]:
     return [items[at] for at in places]
 
 
+def _in_turn(lists: Iterable[list[_Example]]) -> list[_Example]:
+    return list(filter(None, chain.from_iterable(zip_longest(*lists))))
+
+
 def _telling(examples: list[_Example], most: int) -> list[_Example]:
-    """Half are the worst mistakes, and the rest right answers from each class in turn."""
+    """Half are the worst mistakes, and the rest right answers, each of one class after another."""
     first_of_case: dict[Any, _Example] = {}
     for each in examples:
         first_of_case.setdefault(each.record.get("case", each.path), each)
     pool = examples if len(examples) <= most else list(first_of_case.values())
-    mistakes = sorted((each for each in pool if each.is_mistake), key=lambda each: -each.error)
-    by_class = defaultdict(list)
+    wrong, correct = defaultdict(list), defaultdict(list)
+    for each in sorted((each for each in pool if each.is_mistake), key=lambda each: -each.error):
+        wrong[each.truth].append(each)
     for each in pool:
         if not each.is_mistake:
-            by_class[each.truth].append(each)
-    in_turn = zip_longest(*(_evenly(each, most) for each in by_class.values()))
-    right = list(filter(None, chain.from_iterable(in_turn)))
+            correct[each.truth].append(each)
+    mistakes = _in_turn(wrong.values())
+    right = _in_turn(_evenly(each, most) for each in correct.values())
     shown = mistakes[: max((most + 1) // 2, most - len(right))]
     return shown + right[: most - len(shown)]
 
@@ -151,7 +157,7 @@ def choose_pictures(source: Source, most: int = 12, verdicts: Sequence[Record] =
     if not examples:
         raise InputError(f"no pictures; records need one in {' or '.join(PICTURE_FIELDS)}", path)
     if judged := [each for each in examples if "truth" in each.record and each.prediction]:
-        chosen, rule = _telling(judged, most), "the worst mistakes first, then each class in turn"
+        chosen, rule = _telling(judged, most), "each class's worst mistakes first"
     else:
         chosen, rule = _evenly(examples, most), "evenly spaced"
     items = [
@@ -171,7 +177,7 @@ def embedded(gallery: dict[str, Any], on_error: OnError = raise_error) -> list[d
     for item in gallery["items"]:
         with reporting(item["path"], on_error):
             image = Image.fromarray(read_image(item["path"], LARGE_PX // 2))
-            wide = len(gallery["items"]) == 1 or image.width > 1.8 * image.height
+            wide = len(gallery["items"]) == 1 or image.width > WIDE * image.height
             image.thumbnail((LARGE_PX, 2 * LARGE_PX) if wide else (SMALL_PX, SMALL_PX))
             buffer = io.BytesIO()
             image.save(buffer, "JPEG", quality=88)

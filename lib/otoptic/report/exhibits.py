@@ -125,4 +125,6 @@ def results(part: SetResult, in_lead: bool) -> Iterator[Exhibit]:
     if metrics.primary_subgroups(part):
         legend = "With 95% intervals. The dotted line is the figure over all cases."
         yield Plot(f"Subgroups of {part.primary}", legend, partial(metrics.subgroup_figure, part))
-    yield from subgroup_grids(part)
+    yield from subgroup_grids(part, [part.primary])
+    for each in subgroup_grids(part, set(part.everyone) - {part.primary}):
+        yield replace(each, title=f"{each.title}: all but {part.primary}", minor=True)

@@ -33,7 +33,7 @@ def _grids(part: SetResult, full: bool) -> Iterator[Grid]:
     yield from accuracy.declined_grids(part)
     yield from fold_grids(part)
     yield from readers.panel_grids(part)
-    yield from subgroup_grids(part)
+    yield from subgroup_grids(part, part.everyone)
     if part.task != "multiclass":
         yield accuracy.count_grid(part)
     if full or part.task == "multiclass":

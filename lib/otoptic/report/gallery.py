@@ -11,7 +11,7 @@ from otoptic.records import Record
 
 MAX_CLASSES = 12
 
-_KEY = "Rows go by true class. Each map shows the evidence for the class named in its corner."
+_KEY = "Rows go by true class. Each map shows the evidence for the class named under it."
 _TILE_PX = 400
 _RIGHT, _WRONG = "black", COLOURS[1]
 
@@ -35,7 +35,16 @@ def best_and_worst(
 
 
 def write_gallery(records: Sequence[Record], path: Source, count: int = 5) -> Path:
-    """Draw two rows for each class from `gradcam`'s records, which must carry their truth."""
+    """Draw two rows for each class from `gradcam`'s records, which must carry their truth.
+
+    Args:
+        records: What `otoptic.inference.gradcam` yielded.
+        path: A name that ends in .png, .svg or .pdf.
+        count: The pictures in a row.
+
+    Example:
+        >>> write_gallery(list(gradcam("run", "labels.csv")), "gallery.png")
+    """
     rows = [
         (name, rank, shown)
         for name in (records[0]["scores"] if records else ())

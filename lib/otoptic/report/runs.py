@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
+from otoptic.cohort.accounts import USED
+from otoptic.cohort.selection import FILTERED, UNREADABLE
 from otoptic.errors import Source, reporting
 from otoptic.files import natural_key
 from otoptic.records import Record
@@ -16,20 +18,27 @@ from otoptic.stats.reading.sheets import demographics
 from otoptic.stats.results import Notes, plain
 from otoptic.tables import Table, read_table
 from otoptic.tables.predictions import TRUTH
-from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
-from otoptic.training.card import CARD, ONNX_FILE, read_card
-from otoptic.training.run_folder import PREDICTIONS, SPLITS
+from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, patient_column, set_of
+from otoptic.training.card import BACKBONE_ONNX_FILE, CARD, ONNX_FILE, read_card
+from otoptic.training.run_folder import COHORT, PREDICTIONS, SPLITS
 
-COHORT = "cohort.csv"
 # The fields in which the commands before training say how they made an input.
 ORIGIN_FIELDS = ("scoring", "bins", "bin", "locator", "center_on", "aligned")
 _MAX_ORIGINS = 8
 _NOT_FOR_READERS = ("recipe", "versions", "file_hashes", "backbone_hash", "thresholds", "fold")
 
 
-def _origins(run: Path) -> dict[str, list[str]]:
+def _keeps_patients(frame: pl.DataFrame) -> bool | None:
+    """Whether each patient is in one group; None if no column says who the patients are."""
+    patient = patient_column(frame.columns)
+    if patient is None or "group" not in frame:
+        return None
+    groups = frame.drop_nulls(patient).group_by("set", patient).agg(n=pl.col("group").n_unique())
+    return bool((groups["n"] == 1).all())
+
+
+def _origins(frame: pl.DataFrame) -> dict[str, list[str]]:
     """How the inputs were made, from the fields that their records passed on."""
-    frame = read_table(run / PREDICTIONS).frame
     filled = [name for name in frame.columns if frame[name].null_count() < frame.height]
     found = {
         name: frame[name].drop_nulls().unique().sort().head(_MAX_ORIGINS).to_list()
@@ -47,7 +56,9 @@ def _model_rows(run: Path) -> Iterator[Record]:
     folders = sorted((path.parent for path in run.glob(f"fold-*/{CARD}")), key=natural_key)
     if not folders:
         return
-    card, weights = read_card(folders[0]), folders[0] / ONNX_FILE
+    cards, frame = list(map(read_card, folders)), read_table(run / PREDICTIONS).frame
+    card = cards[0]
+    weights = [folders[0] / name for name in (ONNX_FILE, BACKBONE_ONNX_FILE)]
     fields = msgspec.json.decode(msgspec.json.encode(card))
     yield {
         "recipe": card.recipe.get("name"),
@@ -55,13 +66,15 @@ def _model_rows(run: Path) -> Iterator[Record]:
         "input_size": fields["input"]["size"],
         "parameters": card.parameters or None,
         "multiply_adds": card.multiply_adds or None,
-        "file_mb": weights.stat().st_size / 1e6 if weights.exists() else None,
+        "file_mb": sum(path.stat().st_size for path in weights if path.exists()) / 1e6 or None,
         "folds": len(folders),
         "seed": card.seed,
         "versions": card.versions,
         "settings": fields["recipe"],
         "card": {name: value for name, value in fields.items() if name not in _NOT_FOR_READERS},
-        "origins": _origins(run),
+        "origins": _origins(frame),
+        "thresholds": {name: [each.thresholds[name] for each in cards] for name in card.thresholds},
+        "keeps_patients": _keeps_patients(frame),
     }
 
 
@@ -106,6 +119,8 @@ def _untested(run: Path, reported: set[str | None]) -> Iterator[Record]:
 
 def _listed(table: Source) -> Iterator[Record]:
     """A table of `case`, with an optional `status` and `reason`."""
+    if Path(table).is_file() and not Path(table).stat().st_size:  # as a filter may well leave it
+        return
     read = read_table(table)
     names = {
         read.require("case"): "case",
@@ -141,7 +156,7 @@ def _left_out_rows(cases: Iterable[Record]) -> list[Record]:
     """A row for each stage and reason. A case counts once, by its first mention."""
     first: dict[str, Record] = {}
     for case in cases:
-        if case["status"] != "used":
+        if case["status"] != USED:
             first.setdefault(case.get("case", ""), case)
     names = defaultdict(list)
     for name, case in first.items():
@@ -149,10 +164,10 @@ def _left_out_rows(cases: Iterable[Record]) -> list[Record]:
     rows = []
     for (status, reason), found in names.items():
         row: Record = {"stage": status, "reason": reason, "cases": len(found)}
-        if status == "filtered":
+        if status == FILTERED:
             row |= {"stage": EXCLUDED, "reason": f"not selected by {reason}"}
         elif status not in (TRAIN, VALIDATION):
-            row |= {"stage": status if status == "unreadable" else EXCLUDED, "names": found}
+            row |= {"stage": status if status == UNREADABLE else EXCLUDED, "names": found}
         rows.append(row)
     return rows
 

@@ -1,6 +1,6 @@
 """The tables of subgroups."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 
 from otoptic.report.grids.cells import Cell, Column, Grid, Row, count, number, p_text, words
@@ -20,17 +20,20 @@ def _p_cell(metric: str, row: Row) -> Cell:
     return Cell(p_text(found.get("p_holm", found.get("p"))), p_text(found.get("p")))
 
 
-def subgroup_grids(part: SetResult) -> Iterator[Grid]:
+def subgroup_grids(part: SetResult, names: Container[str]) -> Iterator[Grid]:
+    """The tables of the raters with these names."""
+    rows = [row for row in part["subgroups"] if row["name"] in names]
+    tested = [row for row in part["subgroup_tests"] if row["name"] in names]
     by = words("By", "by")
     columns = [NAME, by, words("Subgroup", "subgroup"), CLASS, count("Cases", "cases")]
     columns += [number("AUC", "auc", ci="ci")]
     columns += metric_columns(["accuracy", "sensitivity", "specificity", "precision", "f1"])
-    yield from overall_then_classes(part, "Subgroups (95% CI)", part["subgroups"], columns)
+    yield from overall_then_classes(part, "Subgroups (95% CI)", rows, columns)
     tests = [Column(heading, partial(_p_cell, name)) for name, heading in METRICS.items()]
     yield from overall_then_classes(
         part,
         "Differences between subgroups, Holm p (raw p)",
-        pivot(part["subgroup_tests"], ("name", "by", "class", "over")),
+        pivot(tested, ("name", "by", "class", "over")),
         [NAME, by, CLASS, words("Over", "over"), *tests],
         minor=False,
     )

@@ -9,13 +9,13 @@ from otoptic.report.grids.cells import Row
 from otoptic.report.plots.matrices import draw_confusion
 from otoptic.report.plots.roc import INSIDE_ENTRIES, draw_panel
 from otoptic.report.plots.roc_panels import lead_panel
-from otoptic.report.plots.text import short
+from otoptic.report.plots.text import LETTER_IN, short
 from otoptic.report.results import Result, SetResult, sets_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_CLASSES = 8  # a larger matrix needs a figure of its own
+MAX_CLASSES = 6  # a larger matrix needs a figure of its own
 
 
 def lead_part(section: Result) -> SetResult:
@@ -24,6 +24,8 @@ def lead_part(section: Result) -> SetResult:
 
 
 def lead_matrix(part: SetResult) -> Row | None:
+    if part.task == "multilabel":  # the names of its combinations would crowd out the curves
+        return None
     rows = (row for row in part["confusion"] if row["name"] == part.primary)
     return next((row for row in rows if len(row["classes"]) <= MAX_CLASSES), None)
 
@@ -34,7 +36,8 @@ def lead_figure(section: Result) -> Iterator["Figure"]:
     panel, matrix = lead_panel(sets_of(section), part), lead_matrix(part)
     inside = len(panel.entries) <= INSIDE_ENTRIES
     height_in = 4.0 if inside else 4.3 + 0.17 * min(len(panel.entries), 20)
-    with new_figure(8.6 if matrix else 4.4, height_in) as figure:
+    names_in = LETTER_IN * max(len(short(name)) for name in matrix["classes"]) if matrix else 0
+    with new_figure(8.2 + names_in if matrix else 4.6, height_in) as figure:
         row = figure.subplots(1, 2 if matrix else 1, squeeze=False)[0]
         draw_panel(row[0], panel, "inside" if inside else "below")
         if matrix:

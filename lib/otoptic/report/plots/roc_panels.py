@@ -80,7 +80,9 @@ def _entries(part: SetResult, shapes: Sequence[Row]) -> list[Entry]:
 
 def _with_decision(part: SetResult, shape: Row, name: str, style: int) -> Entry:
     calls = _row_of(part, "operating_points", shape)
-    ringed = shape | {"ring": (1 - calls["specificity"], calls["sensitivity"])}
+    ringed = {name: shape[name] for name in ("fpr", "tpr", "point")} | {
+        "ring": (1 - calls["specificity"], calls["sensitivity"])
+    }
     return Entry(f"{short(name, 24)}: {_auc_text(part, shape)}", [ringed], style)
 
 

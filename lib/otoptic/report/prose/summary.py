@@ -90,9 +90,10 @@ def _rivals(part: SetResult) -> Iterator[str]:
             and row["p"] is not None
         ):
             tests.setdefault(row["b"] if row["a"] == part.primary else row["a"], row)
+    models = {row["name"] for row in part["curves"] if row["role"] == "model"}
     verdicts: dict[str, list[str]] = {}
     for name, row in tests.items():
-        if name not in part.models:
+        if name not in models or row["se"] == 0:  # or the same scores under another name
             continue
         verdict = "not significantly different from"
         if row.get("p_holm", row["p"]) < ALPHA:

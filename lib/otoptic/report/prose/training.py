@@ -32,10 +32,9 @@ def _classes(card: Row) -> Iterator[str]:
     if card.get("labels"):
         yield f"The truth came from the column {listed(card['labels'])}"
     if card.get("merge"):
-        merged = (
-            text.replace("=*", " for all others").replace("=", " for ") for text in card["merge"]
-        )
-        yield f"with the classes {listed(merged)}"
+        rules = (text.partition("=") for text in card["merge"])
+        merged = (f"{new} (from {'all others' if old == '*' else old})" for new, _, old in rules)
+        yield f"as the classes {listed(merged)}"
     if card.get("bands"):
         yield f"cut into bands at {listed(f'{edge:g}' for edge in card['bands'])}"
 
@@ -188,16 +187,15 @@ def _ridge(phase: Row, training: Row) -> dict[str, str]:
     return {"augmentation": "There was no augmentation or class weighting.", "schedule": schedule}
 
 
-def _fitting(model: Row, section: Result) -> dict[str, str]:
+def _fitting(model: Row, validated: bool) -> dict[str, str]:
     settings = model["settings"]
     phases = [phase for phase in settings["phases"].values() if phase["epochs"]]
-    if phases[0]["optimizer"] == "ridge":
+    if _is_ridge(model):
         return _ridge(phases[0], settings["training"])
-    parts = {row["part"] for row in section["splits"] if row["name"] == model["name"]}
     return {
         "loss": _loss(settings),
         "augmentation": _augmentation(model, phases),
-        "schedule": _schedule(model, phases, "validation" in parts),
+        "schedule": _schedule(model, phases, validated),
     }
 
 
@@ -214,13 +212,33 @@ def _scoring(settings: Row) -> str:
     return f"Each test input was scored {how}, and a case took {rule} of its scores."
 
 
-def _decision(model: Row) -> str:
+def _is_ridge(model: Row) -> bool:
+    return any(
+        p["optimizer"] == "ridge" and p["epochs"] for p in model["settings"]["phases"].values()
+    )
+
+
+def _decision(model: Row, held_out: bool) -> str:
     rule = model["settings"]["training"]["threshold"]
     if model.get("card", {}).get("task") == "multiclass":
         return "The class with the highest score was its decision."
     if not isinstance(rule, str):
-        return f"Its own decisions use a threshold of {rule:g}."
+        is_moved = (
+            held_out and model["settings"]["training"].get("calibrate") and not _is_ridge(model)
+        )
+        when = ", before calibration" if is_moved else ""
+        return f"Its own decisions use a threshold of {rule:g}{when}."
+    if not held_out:
+        return "There were no validation cases on which to choose a threshold."
     return f"Its own thresholds were chosen before testing, on held-out cases, to {aim_of(rule)}."
+
+
+def _thresholds(model: Row) -> str:
+    ranges = (
+        f"{between(round(value, 2) for value in values)} for {name}"
+        for name, values in model["thresholds"].items()
+    )
+    return f"On its probabilities, the thresholds were {listed(ranges)}."
 
 
 def training_sentences(model: Row, section: Result) -> dict[str, str]:
@@ -230,10 +248,16 @@ def training_sentences(model: Row, section: Result) -> dict[str, str]:
         found["classes"] = f"{classes}."
     if "phases" in settings:
         found |= {"network": _network(model), "weights": _weights(model)}
-        found |= _fitting(model, section)
-        if settings["training"].get("calibrate"):
-            found["calibration"] = "Each fold's logits were scaled and shifted on held-out cases."
-        found |= {"testing": _scoring(settings), "decision": _decision(model)}
+        parts = {row["part"] for row in section["splits"] if row["name"] == model["name"]}
+        found |= _fitting(model, "validation" in parts)
+        held_out = "validation" in parts or _is_ridge(model)
+        if held_out and settings["training"].get("calibrate"):
+            found["calibration"] = (
+                "Each fold's logits were rescaled on held-out cases, to calibrate them."
+            )
+        found |= {"testing": _scoring(settings), "decision": _decision(model, held_out)}
+    if model.get("thresholds"):
+        found["thresholds"] = _thresholds(model)
     if any(row["name"] == model["name"] for row in section.get("declined", ())):
         found["declining"] = (
             "It declines an input whose features lie far from its training inputs'."
@@ -253,8 +277,6 @@ def _splits(rows: Sequence[Row]) -> str:
         if part != "excluded"
     )
     text = f"{folds} folds, each with {parts}" if folds > 1 else f"one split, with {parts}"
-    if any(0 < (row["groups"] or 0) < row["cases"] for row in rows):
-        text += "; the cases of one group, such as a patient, were never divided"
     return text
 
 
@@ -265,6 +287,13 @@ def split_sentences(section: Result) -> list[str]:
         by_model[row["name"]].append(row)
     for name, rows in by_model.items():
         alike[_splits(rows)].append(name)
+    sentences = [f"The training of {listed(names)} used {text}." for text, names in alike.items()]
     if len(alike) == 1:
-        return [f"Training used {text}." for text in alike]
-    return [f"The training of {listed(names)} used {text}." for text, names in alike.items()]
+        sentences = [f"Training used {text}." for text in alike]
+    patients = {
+        True: "Each patient's cases stayed in one set.",
+        False: "Cases were not grouped by patient, so a patient may be in training and in testing.",
+        None: "The table named no patients, so only cases known to belong together shared a set.",
+    }
+    known = (model for model in section["models"] if "keeps_patients" in model)
+    return [*sentences, *(patients[model["keeps_patients"]] for model in known)]
