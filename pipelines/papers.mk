@@ -1,5 +1,4 @@
-# The four papers. Each runs as a make of its own inside OUT, where `stage` has given the user's
-# files plain names, because make cannot handle a path with a space in it.
+# The four papers. Each runs as a make of its own inside OUT, which `otoptic-make` prepares.
 
 PAPERS := otoxnet otitis-ct keratitis keratitis-multilabel
 .PHONY: $(PAPERS)
@@ -9,8 +8,5 @@ otitis-ct: ## DATA=scans LABELS=table: temporal-bone CT, docs/papers/otitis-ct.m
 keratitis: ## DATA=photos LABELS=table TRAIN_ON=site: docs/papers/keratitis.md
 keratitis-multilabel: ## DATA=photos LABELS=table: docs/papers/keratitis-multilabel.md
 
-$(PAPERS): export OUT ?= results/$@
 $(PAPERS): $(INSTALLED)
-	@pipelines/stage
-	@$(MAKE) --no-print-directory -C "$$OUT" -I "$$PWD/pipelines/papers" -f "$$PWD/pipelines/papers/$@.mk"
-	@echo "Report: $$OUT/report.html"
+	+@python -m otoptic_pipelines $@

@@ -1,53 +1,70 @@
 # Multi-label keratitis: heads, losses and thresholds; sex and age; subgroups; saliency.
-LABEL ?= bacteria,fungi,amoeba
-include common.mk
 
-VARIANTS ?= v2-cost v2 v1-cost v1
-SINGLES ?= $(subst $(COMMA), ,$(LABEL))
-TRAITS ?= sex age
+COMMA := ,
+SPACE := $(subst ,, )
+# make splits words at spaces, so those in a label's name stand as ~ in the names of files.
+EACH_LABEL = $(subst $(COMMA), ,$(subst $(SPACE),~,$(LABEL)))
+label = $(call quoted,$(subst ~,$(SPACE),$(1)))
+
+VARIANTS ?= $(if $(QUICK),quick,v2-cost v2 v1-cost v1)
+SINGLES ?= $(EACH_LABEL)
+TRAITS ?= $(if $(SEX),sex) $(if $(AGE),age)
 # For labels other than the paper's, as in COSTS=cataract=0.2,glaucoma=0.8.
 COSTS ?=
 
-COMMA := ,
 MAIN = $(firstword $(VARIANTS))
-PHOTOS = data --labels labels.csv --where "$${LABEL%%,*}!="
-FROM_MAIN = --splits $(MAIN)
+RUNS = $(VARIANTS) $(SINGLES:%=only-%) $(TRAITS)
+LISTED = $(if $(INFECTED_ONLY),infected.jsonl,cases.jsonl)
+LOST = unlabelled.jsonl inputs.failed.jsonl
+# The single-label models join the others only if every label has one.
+ALL_SINGLES = $(if $(filter-out $(SINGLES),$(EACH_LABEL)),,single-task)
+APART = $(if $(ALL_SINGLES),,$(SINGLES:%=only-%.json))
+SECTIONS = variants.json $(APART) $(TRAITS:%=%.json)
 
-$(MAIN)/predictions.csv: FROM_MAIN =
-$(call predictions,$(filter-out $(MAIN),$(VARIANTS))): $(MAIN)/predictions.csv
+COLUMN.sex = $(or $(SEX),sex)
+COLUMN.age = $(or $(AGE),age)
+data = $(LISTED)
+recipe = $(if $(QUICK),quick --set folds=10 --set threshold=0.5,multilabel-$(if \
+    $(filter only-%,$(1)),single,$(1)))
+trait = --label $(call quoted,$(COLUMN.$(1))) --where $(call quoted,$(COLUMN.$(1))!=) \
+    $(if $(filter age,$(1)),--bands 18$(COMMA)40$(COMMA)65)
+task = $(if $(INFECTED_ONLY),--where infected=yes) \
+    $(if $(filter $(1),$(TRAITS)),$(call trait,$(1)), \
+        --label $(if $(filter only-%,$(1)),$(call label,$(1:only-%=%)),$(call quoted,$(LABEL))))
+variation = $(if $(filter %-cost,$(1)),$(call option,--set,$(if $(COSTS),costs={$(COSTS)})))
+splits = $(if $(filter-out $(MAIN) $(TRAITS),$(1)),$(MAIN))
 
-$(call predictions,$(VARIANTS)): %/predictions.csv: data.files labels.csv \
-    $(TRAIN_SETTINGS) $(call settings,COSTS MAIN)
-	$(TRAIN_CNN) multilabel-$* $(PHOTOS) --label "$$LABEL" $(FROM_MAIN) \
-	    $(if $(and $(COSTS),$(filter %-cost,$*)),--set "costs={$$COSTS}") > /dev/null
+include common.mk
 
-$(call predictions,$(SINGLES:%=only-%)): only-%/predictions.csv: $(MAIN)/predictions.csv \
-    $(TRAIN_SETTINGS)
-	$(TRAIN_CNN) multilabel-single $(PHOTOS) --label $* $(FROM_MAIN) > /dev/null
+infected.jsonl: cases.jsonl $(call settings,LABEL)
+	$(STEP) infected $< $(call quoted,$(LABEL)) $(SAVE)
 
-$(call predictions,$(TRAITS)): %/predictions.csv: data.files labels.csv $(TRAIN_SETTINGS)
-	$(TRAIN_CNN) multilabel-$* $(PHOTOS) --where '$*!=' > /dev/null
+single-task.csv: $(call predictions,$(SINGLES:%=only-%))
+	$(STEP) joined $(foreach each,$(SINGLES),$(call label,$(each))=only-$(each)) $(SAVE)
 
-examples.csv: $(MAIN)/predictions.csv
-	head -n 25 $< $(SAVE)
+# The variants whose thresholds are also chosen for each label, by Youden's index.
+ADAPTIVE = $(addsuffix -youden.csv,$(or $(filter %-cost,$(VARIANTS)),$(MAIN)))
+$(ADAPTIVE): %-youden.csv: %/predictions.csv
+	$(STEP) undecided $* $(SAVE)
 
-saliency.jsonl: examples.csv
-	gradcam $(MAIN) $< --method saliency -o saliency $(SAVE)
+# For each label: the surest case with it and without it, and the worst mistake of each kind.
+SALIENCY = $(EACH_LABEL:%=saliency-%.jsonl)
+$(SALIENCY): saliency-%.jsonl: $(MAIN)/predictions.csv
+	$(STEP) examples $(MAIN) --count 1 --label $(call label,$*) > examples-$*.csv
+	gradcam $(MAIN) examples-$*.csv --class $(call label,$*) --method saliency -o saliency $(SAVE)
 
-variants.json: $(call predictions,$(VARIANTS)) $(call settings,VARIANTS)
-	roc-compare $(VARIANTS) --title 'Heads and losses, at a threshold of 0.5' $(SAVE)
+MODELS = $(VARIANTS) $(ADAPTIVE) $(ALL_SINGLES:=.csv)
+MODELS_NOTE = A name that ends in -youden is that model with a threshold chosen for each label. \
+    $(if $(ALL_SINGLES),single-task is a model for each label$(COMMA) taken together.)
+variants.json: $(call predictions,$(VARIANTS)) $(filter %.csv,$(MODELS)) $(SALIENCY) $(LOST) \
+    $(call settings,MODELS SUBGROUPS)
+	roc-compare $(MODELS) --show-folds $(SUBGROUPS) --over-folds $(LEFT_OUT) \
+	    --title 'Heads, losses and thresholds' --note '$(strip $(MODELS_NOTE))' \
+	    $(foreach each,$(EACH_LABEL),--pictures 'Saliency for '$(call label,$(each))=saliency-$(each).jsonl) \
+	    $(SAVE)
 
-thresholds.json: $(MAIN)/predictions.csv saliency.jsonl
-	roc-compare $(MAIN) --threshold youden --validation $(MAIN)/validation.csv \
-	    --by sex --by age:18,40,65 --pictures Saliency=saliency.jsonl \
-	    --title '$(MAIN) with Youden thresholds, by sex and age' $(SAVE)
+$(APART): only-%.json: only-%/predictions.csv $(LOST)
+	roc-compare only-$* $(LEFT_OUT) --title 'A model for '$(call label,$*)' alone' $(SAVE)
 
-$(SINGLES:%=only-%.json): only-%.json: only-%/predictions.csv
-	roc-compare only-$* --title 'A model for $* alone' $(SAVE)
-
-$(TRAITS:%=%.json): %.json: %/predictions.csv
-	roc-compare $* --title 'Predicting $* from the photograph' $(SAVE)
-
-SECTIONS = variants.json thresholds.json $(SINGLES:%=only-%.json) $(TRAITS:%=%.json)
-report.html: $(SECTIONS) $(call settings,SECTIONS NOTE)
-	roc-compare $(SECTIONS) --title 'Multi-label keratitis' $(REPORT)
+$(TRAITS:%=%.json): %.json: %/predictions.csv $(LOST)
+	roc-compare $* $(LEFT_OUT) --title 'Predicting $* from the photograph' $(SAVE)

@@ -1,41 +1,72 @@
 # Chronic otitis media: CT scans -> a region for each ear -> two tasks -> heatmaps.
-include common.mk
 
 NORMAL ?= normal
 CHOLESTEATOMA ?= cholesteatoma
 OPACIFIED ?=
-BASELINES ?= com-3d-shallow com-3d-deep com-3d-kernel5 com-2d
+NETWORK = $(if $(QUICK),quick,com-3d)
+BASELINES ?= $(if $(QUICK),,quick com-3d-shallow com-3d-deep com-3d-kernel5 com-2d)
 # Options for ct-roi.
 ROI ?=
 
 # Task 1 is normal against pathological; task 2, among opacified ears, cholesteatoma or not.
-TASK1 = --merge "normal=$$NORMAL" --merge 'pathological=*' --positive pathological
-TASK2 = --where "$$LABEL$(if $(OPACIFIED),=$$OPACIFIED,!=$$NORMAL)" \
-    --merge "cholesteatoma=$$CHOLESTEATOMA" --merge 'other=*' --positive cholesteatoma
+CLASSES1 = --merge $(call quoted,normal=$(NORMAL)) --merge 'pathological=*'
+CLASSES2 = --where $(call quoted,$(LABEL)$(if $(OPACIFIED),=$(OPACIFIED),!=$(NORMAL))) \
+    --merge $(call quoted,cholesteatoma=$(CHOLESTEATOMA)) --merge 'other=*'
+POSITIVE1 = pathological
+POSITIVE2 = cholesteatoma
 TITLE1 = Task 1: normal or pathological
 TITLE2 = Task 2: cholesteatoma among opacified ears
 
-data.jsonl: labels.csv
-external.jsonl: external.csv
-data.jsonl external.jsonl: %.jsonl: %.files $(call settings,ROI)
-	cd $* && ct-roi "$$(readlink "$$HERE/$(filter %.csv,$^).source")" \
-	    -o "$$HERE/ears" --preview $(ROI) $(SAVE)
+MAIN = task1/$(NETWORK)
+NETWORKS = $(NETWORK) $(filter-out $(NETWORK),$(BASELINES))
+RUNS = $(addprefix task1/,$(NETWORKS)) $(addprefix task2/,$(NETWORKS))
+SECTIONS = task1.json task2.json
+LOST = unlabelled.jsonl regions.failed.jsonl \
+    $(if $(EXTERNAL),external-unlabelled.jsonl external-regions.failed.jsonl)
 
-RUNS = $(foreach task,task1 task2,$(addprefix $(task)/,com-3d $(BASELINES)))
-$(call predictions,$(RUNS)): task%/predictions.csv: data.jsonl $(if $(EXTERNAL),external.jsonl) \
-    $(TRAIN_SETTINGS) $(call settings,EXTERNAL NORMAL CHOLESTEATOMA OPACIFIED)
-	$(TRAIN_CNN) $(*F) data.jsonl --label "$$LABEL" $(TASK$(*D)) \
-	    $(if $(EXTERNAL),--external external=external.jsonl) > /dev/null
+number = $(if $(filter task1/%,$(1)),1,2)
+data = data.jsonl
+recipe = $(notdir $(1))
+task = --label $(call quoted,$(LABEL)) $(CLASSES$(call number,$(1))) \
+    --positive $(POSITIVE$(call number,$(1)))
+# quick goes first: it takes minutes, and the others may take days.
+SLOW = $(filter-out %/quick,$(RUNS))
 
-# Each ear is explained by the fold that did not train on it.
-task1/heatmaps.jsonl task2/heatmaps.jsonl: %/heatmaps.jsonl: %/com-3d/predictions.csv
-	gradcam $*/com-3d $< -o $*/heatmaps $(SAVE)
+include common.mk
 
-task1.json task2.json: task%.json: $(call predictions,$(addprefix task%/,com-3d $(BASELINES))) \
-    task%/heatmaps.jsonl $(wildcard readers?.csv) $(call settings,BASELINES READERS1 READERS2)
-	roc-compare $(filter task$*/%,$(RUNS)) $(if $(READERS$*),readers$*.csv --panel com-3d) \
-	    --compare com-3d,models --title '$(TITLE$*)' \
-	    --pictures 'Heatmaps=task$*/heatmaps.jsonl' --max-pictures 4 $(SAVE)
+$(call predictions,$(SLOW)): | $(call predictions,$(filter %/quick,$(RUNS)))
 
-report.html: task1.json task2.json $(call settings,NOTE)
-	roc-compare task1.json task2.json --title 'Chronic otitis media on temporal-bone CT' $(REPORT)
+regions.jsonl: inputs.jsonl inputs.failed.jsonl
+external-regions.jsonl: external-inputs.jsonl external-inputs.failed.jsonl
+regions.jsonl external-regions.jsonl: %regions.jsonl: %inputs.jsonl $(call settings,ROI) | checked
+	$(EACH) -- ct-roi -o ears --preview --center-on both $(ROI)
+
+data.jsonl: regions.jsonl cases.jsonl
+external.jsonl: external-regions.jsonl external-cases.jsonl
+data.jsonl external.jsonl:
+	$(STEP) label $^ $(SAVE)
+
+checked: $(if $(READERS1),.tried/readers1) $(if $(READERS2),.tried/readers2)
+.tried/readers1 .tried/readers2: .tried/readers%: readers%.csv cases.jsonl .commands/task%/$(NETWORK)
+	$(STEP) truth cases.jsonl $(if $(EXTERNAL),external-cases.jsonl) \
+	    --label $(call quoted,$(LABEL)) $(CLASSES$*) --positive $(POSITIVE$*) \
+	    | roc-compare - $< --readers 'readers$*' > /dev/null
+	@mkdir -p $(@D) && touch $@
+
+task1/aeration.csv task2/aeration.csv: %/aeration.csv: %/$(NETWORK)/predictions.csv
+	$(STEP) aeration $(<D) $(SAVE)
+
+# Each class's surest answers and worst mistakes, explained by the fold that did not train on them.
+task1/heatmaps.jsonl task2/heatmaps.jsonl: %/heatmaps.jsonl: %/$(NETWORK)/predictions.csv
+	$(STEP) examples $(<D) --count 3 > $*/examples.csv
+	rm -rf $*/heatmaps
+	gradcam $(<D) $*/examples.csv -o $*/heatmaps $(SAVE)
+
+task1.json task2.json: task%.json: $(call predictions,$(addprefix task%/,$(NETWORKS))) \
+    task%/aeration.csv task%/heatmaps.jsonl $$(if $$(READERS$$*),readers$$*.csv) \
+    $(filter %unlabelled.jsonl,$(LOST)) $(call settings,NETWORKS READERS1 READERS2)
+	roc-compare $(addprefix task$*/,$(NETWORKS)) aeration=task$*/aeration.csv \
+	    $(if $(READERS$*),readers$*.csv --readers 'readers$*' --panel $(NETWORK)) \
+	    --compare $(NETWORK),models --show-folds $(SUBGROUPS) $(LEFT_OUT) --title '$(TITLE$*)' \
+	    --note 'aeration is a baseline with no training: the less air in the ear, the higher.' \
+	    --pictures 'Heatmaps=task$*/heatmaps.jsonl' --max-pictures 6 $(SAVE)

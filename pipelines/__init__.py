@@ -1,0 +1,1 @@
+"""The papers' pipelines: their makefiles, and the bookkeeping between the eight commands."""

@@ -1,0 +1,5 @@
+"""`python -m otoptic_pipelines` is `otoptic-make`."""
+
+from .main import main
+
+main()
