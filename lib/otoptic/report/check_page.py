@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from otoptic import __version__
@@ -28,6 +27,7 @@ from otoptic.cohort.splits import roles_of
 from otoptic.errors import Source
 from otoptic.files import natural_key, write_bytes
 from otoptic.report.examples import data_uri
+from otoptic.report.templates import load_template
 from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION
 
 CHECK_PAGE = "check.html"
@@ -55,14 +55,7 @@ def write_check(check: Check, folder: Source) -> Path:
     Example:
         write_check(check_cohort(plan), "run")
     """
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    template, cards = environment.get_template(CHECK_PAGE), _Cards(check)
+    template, cards = load_template(CHECK_PAGE), _Cards(check)
     order = sorted(range(len(check.inspections)), key=cards.place)
     sheets = [order[at : at + INPUTS_PER_PAGE] for at in range(0, len(order), INPUTS_PER_PAGE)]
     names = [CHECK_PAGE, *(f"check/cases-{n}.html" for n in range(2, len(sheets) + 1))]

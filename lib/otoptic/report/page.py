@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from otoptic import __version__
 from otoptic.errors import OnError, Source, raise_error
 from otoptic.figures import figure_bytes
@@ -26,6 +24,7 @@ from otoptic.report.prose import checklist
 from otoptic.report.prose.methods import methods
 from otoptic.report.prose.summary import summary, task_title
 from otoptic.report.results import Result, section_title, sections_of, sets_of
+from otoptic.report.templates import load_template
 
 PIXELS_PER_INCH = 112
 OPEN_ROWS = 30  # a longer table starts folded
@@ -106,18 +105,11 @@ def _section(sections: list[Result], index: int, number: _Numbering, on_error: O
 
 
 def _html(result: Result, number: _Numbering, on_error: OnError) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     sections = sections_of(result)
     opening: list[Exhibit] = [exhibits.lead(sections[0])]
     if len(sections) > 1:
         opening.append(accuracy.summary_grid(result))
-    return environment.get_template("page.html").render(
+    return load_template("page.html").render(
         title=result.get("title") or task_title(sections[0]),
         merged=len(sections) > 1,
         remarks=result.get("remarks", ()),
