@@ -45,7 +45,7 @@ def _characteristics(cohort: Row, rows: list[Row]) -> Iterator[tuple[tuple[str, 
 def characteristics_grid(section: Result) -> Grid:
     """Class, sex, age and site, with a column for each set."""
     cohorts = [*section.get("development", ()), *section["cohort"]]
-    variables: dict[str, dict[str, list[Cell]]] = {}
+    variables: dict[str, dict[str, list[Cell]]] = {"Cases": {}, "Clusters": {}}
     for at, cohort in enumerate(cohorts):
         rows = [r for r in section.get("characteristics", ()) if r.get("set") == cohort.get("set")]
         for (variable, level), cell in _characteristics(cohort, rows):
