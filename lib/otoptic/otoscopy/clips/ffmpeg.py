@@ -40,7 +40,7 @@ _LEAD_IN = re.compile(
     r"|(Error submitting packet to decoder|Decoding error): Invalid data",
     re.IGNORECASE,
 )
-_OPENING_FRAMES = 3
+_OPENING_FRAMES = 2
 
 
 @dataclass(frozen=True)

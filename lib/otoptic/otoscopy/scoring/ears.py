@@ -9,7 +9,7 @@ import numpy as np
 from otoptic.otoscopy.options import Part
 from otoptic.otoscopy.scoring.dwells import Dwell, eardrums_among, find_dwells
 from otoptic.otoscopy.scoring.likeness import Landmarks, zoom_between
-from otoptic.otoscopy.scoring.track import ENTRY_DEPTH, Track
+from otoptic.otoscopy.scoring.track import ENTRY_DEPTH, THICKET, Track
 
 LookAt = Callable[[Iterable[int]], Mapping[int, Landmarks]]  # by position in the track
 
@@ -37,7 +37,14 @@ def find_ears(track: Track, focus: np.ndarray, look_at: LookAt) -> Whereabouts:
     """`look_at` reads frames again, and is called only if there may be several ears."""
     dwells = find_dwells(track)
     drums = eardrums_among(dwells, track)
-    passed_over = [d.positions for d in dwells if d not in drums and d.seconds >= 1]
+    # A pause on the way to a drum that was followed in is not worth a word.
+    settled = {drum.visit for drum in drums if drum.advance > ENTRY_DEPTH}
+    others = (dwell for dwell in dwells if dwell not in drums and dwell.seconds >= 1)
+    passed_over = [
+        dwell.positions
+        for dwell in others
+        if dwell.visit not in settled or dwell.clutter < THICKET / 2
+    ]
     ears = [[drum] for drum in drums]
     if 1 < len(drums) <= _MAX_COMPARED:
         ears = _Comparison(track, drums, np.nan_to_num(focus), look_at).ears()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,9 +13,10 @@ from otoptic.otoscopy.clips.clip import Clip
 from otoptic.otoscopy.clips.field import Field, Survey
 from otoptic.otoscopy.clips.frame import Frame
 from otoptic.otoscopy.scoring.focus import Measure, glare_of, measure_focus
-from otoptic.otoscopy.scoring.glances import foreignness, glance_at
+from otoptic.otoscopy.scoring.glances import Glance, foreignness, glance_at
 from otoptic.otoscopy.scoring.odometer import Odometer
 from otoptic.otoscopy.scoring.track import SURELY_FOREIGN, THICKET, Track
+from otoptic.parallel import ordered_map
 from otoptic.records import Record
 
 _OPENING_FRAMES = 48
@@ -42,31 +44,62 @@ def watch(clip: Clip, on_error: OnError, follow: bool) -> Watched | None:
     if not opening:
         return None
     survey = Survey(frame.pixels for frame in opening[:: 1 + len(opening) // 16])
-    odometer, is_in_a_room = Odometer(), False
-    records, measures, fields, course = [], [], [], []
-    for position, (frame, field) in enumerate(_in_fields(chain(opening, frames), survey)):
-        glance = glance_at(frame.pixels, field)
-        records.append(clip.unscored(frame))
-        is_worth_measuring = True
-        if follow:
-            odometer.advance(glance)
-            is_due = np.isnan(odometer.zooms[-1]) or position % _JUDGING_STEP == 0
-            foreign = foreignness(glance) if is_due else np.nan
-            clutter = glance.share(glance.clutter)
-            course.append((foreign, clutter, glance.contrast))
-            is_in_a_room = foreign > SURELY_FOREIGN if is_due else is_in_a_room
-            is_worth_measuring = not is_in_a_room and clutter < THICKET
-        if is_worth_measuring:
-            measures.append(measure_focus(_grey(frame), glance, field))
-        else:  # `measure_again` makes up for it, should this be the drum after all
-            measures.append(Measure(None, glare_of(_grey(frame)[field.box], field)))
-        fields.append(field if is_worth_measuring else None)
-    zooms = np.array(odometer.zooms)
-    if follow:  # a flash hides the motion, but is no cut
-        glare = [measure.glare for measure in measures]
-        zooms[np.isnan(zooms) & (np.abs(np.diff(glare, prepend=glare[0])) > _FLASH)] = 0
-    track = Track(_fps(records), zooms, *np.reshape(course, (-1, 3)).T)
-    return Watched(records, measures, fields, survey.field(), track)
+    follower = _Follower()
+    records: list[Record] = []
+    fields: list[Field | None] = []
+
+    def looks() -> Iterator[_Look]:
+        for frame, field in _in_fields(chain(opening, frames), survey):
+            glance = glance_at(frame.pixels, field)
+            may_be_drum = follower.follow(glance) if follow else True
+            records.append(clip.unscored(frame))
+            fields.append(field if may_be_drum else None)
+            yield _Look(frame, glance, field, may_be_drum)
+
+    # Following goes frame by frame, and measuring goes on beside it.
+    measures = list(ordered_map(_measured, looks(), max(1, clip.threads - 1)))
+    return Watched(records, measures, fields, survey.field(), follower.track(records, measures))
+
+
+class _Look(NamedTuple):
+    frame: Frame
+    glance: Glance
+    field: Field
+    may_be_drum: bool
+
+
+def _measured(look: _Look) -> Measure:
+    if look.may_be_drum:
+        return measure_focus(_grey(look.frame), look.glance, look.field)
+    # `measure_again` makes up for it, should this be the drum after all.
+    return Measure(None, glare_of(_grey(look.frame)[look.field.box], look.field))
+
+
+class _Follower:
+    """Gathers a clip's track."""
+
+    def __init__(self) -> None:
+        self.odometer = Odometer()
+        self.sights: list[tuple[float, float, float]] = []  # foreignness, clutter and contrast
+        self.is_in_a_room = False
+
+    def follow(self, glance: Glance) -> bool:
+        """Take in the next frame, and say whether it could well be of an eardrum."""
+        self.odometer.advance(glance)
+        foreign = np.nan
+        if np.isnan(self.odometer.zooms[-1]) or len(self.sights) % _JUDGING_STEP == 0:
+            foreign = foreignness(glance)
+            self.is_in_a_room = foreign > SURELY_FOREIGN
+        clutter = glance.share(glance.clutter)
+        self.sights.append((foreign, clutter, glance.contrast))
+        return not self.is_in_a_room and clutter < THICKET
+
+    def track(self, records: list[Record], measures: list[Measure]) -> Track:
+        zooms = np.array(self.odometer.zooms)
+        glare = np.array([measure.glare for measure in measures[: len(zooms)]])
+        is_a_flash = np.abs(np.diff(glare, prepend=glare[:1])) > _FLASH
+        zooms[np.isnan(zooms) & is_a_flash] = 0  # it hides the motion, but is no cut
+        return Track(_fps(records), zooms, *np.reshape(self.sights, (-1, 3)).T)
 
 
 def measure_again(clip: Clip, watched: Watched, positions: Iterable[int]) -> None:

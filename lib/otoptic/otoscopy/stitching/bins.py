@@ -11,7 +11,7 @@ from otoptic.otoscopy.scoring.scores import is_usable, require_a_usable_frame
 log = logging.getLogger(__name__)
 
 MAX_STITCHED_FRAMES = 320  # for one clip; a longer one is thinned evenly
-MAX_RANKED_FRAMES = 160  # in bins, where all are sharp, so that more would add nothing
+MAX_RANKED_FRAMES = 80  # in bins, where all are sharp, so that more would add nothing
 
 
 @dataclass(frozen=True)

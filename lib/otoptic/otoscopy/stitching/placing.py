@@ -41,13 +41,17 @@ def place(clip: Clip, numbers: Iterable[int], on_error: OnError) -> Placement | 
     # Frames from the way in show best what is fixed to the camera, as all else changes.
     surveyed = {*clip.spread(_SURVEYED_FRAMES, max(numbers))} if clip.is_video else set()
     surveyed |= {*sorted(numbers)[:: 1 + len(numbers) // _SURVEYED_FRAMES]}
-    frames = list(clip.read_small(on_error, numbers | surveyed))
-    if not any(frame.index in numbers for frame in frames):
+    frames, survey = [], Survey()
+    for frame in clip.read_small(on_error, numbers | surveyed):
+        if frame.index in surveyed or not survey.count:
+            survey.add(frame.pixels)
+        if frame.index in numbers:
+            frames.append(frame)
+    if not frames:
         return None
-    sample = [frame for frame in frames if frame.index in surveyed] or frames
-    field = Survey(frame.pixels for frame in sample).field()
-    views = _views(clip, (frame for frame in frames if frame.index in numbers), field)
-    del frames, sample
+    field = survey.field()
+    views = _views(clip, frames, field)
+    del frames
     scenes = find_scenes(list(views.values()), clip.threads)
     if gaps := _gaps(clip, scenes):
         between = clip.read_small(lambda _: None, (n for *_, stones in gaps for n in stones))
