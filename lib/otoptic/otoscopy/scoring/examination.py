@@ -34,7 +34,7 @@ def score_by_focus(clip: Clip, on_error: OnError, whole: bool) -> list[Record]:
     where = Whereabouts.at_the_drum(count) if whole or are_stills else _whereabouts(clip, watched)
     measure_again(clip, watched, np.flatnonzero(where.part == Part.DRUM))
     cases = _cases(clip, watched.records, where)
-    verdicts = _verdicts(watched, where, are_stills and watched.track.is_lost.mean() > 0.5)
+    verdicts = _verdicts(watched, where, are_stills and _show_many_scenes(watched.track))
     for position, record in enumerate(watched.records):
         record |= {"case": cases[where.ear[position]], **verdicts[position]}
         record["part"] = None if whole else str(where.part[position])
@@ -53,6 +53,11 @@ def _is_a_recording(clip: Clip, watched: Watched) -> bool:
         return False
     is_timed = all(isinstance(record["time"], int | float) for record in watched.records)
     return is_timed or _runs_like_a_film(watched.track)
+
+
+def _show_many_scenes(track: Track) -> bool:
+    changes = track.is_lost[1:]
+    return bool(changes.all() or changes.sum() > max(4, 0.1 * len(changes)))
 
 
 def _runs_like_a_film(track: Track) -> bool:
