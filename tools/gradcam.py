@@ -26,9 +26,12 @@ def gradcam(
         ),
     ] = None,
     method: Annotated[
-        Literal["gradcam", "hirescam", "saliency"],
-        typer.Option(help="How gradients are weighted into a map."),
-    ] = "gradcam",
+        Literal["gradcam", "hirescam", "saliency"] | None,
+        typer.Option(
+            help="How gradients are weighted into a map. By default gradcam; for quick and "
+            "best, hirescam."
+        ),
+    ] = None,
     layer: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Another layer than the last, such as block12."),
@@ -38,7 +41,7 @@ def gradcam(
         typer.Option(
             "--smooth/--no-smooth",
             help="Average with a half turn, and blur a little. By default, for the last layer of "
-            "an ImageNet backbone.",
+            "a pretrained backbone.",
         ),
     ] = None,
     labels: TruthTable = None,

@@ -1,11 +1,13 @@
-"""Training beside plain Keras and PyTorch. Arguments choose keratitis, com-3d or otoxnet."""
+"""Training beside plain Keras and PyTorch. Arguments choose keratitis or one of EPOCH_SIZES."""
 
 import csv
+import os
+import platform
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,14 @@ from otoptic.stats import auc
 from otoptic.tables import write_csv
 
 PEERS = [sys.executable, str(Path(__file__).with_name("training_peers.py"))]
+TORCH_PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)
 CPU_ONLY = {"CUDA_VISIBLE_DEVICES": ""}
+EPOCH_SIZES = {  # inputs, batch, one input
+    "com-3d": (256, 4, (150, 150, 32)),
+    "otoxnet": (4096, 64, (224, 224)),
+    "com-3d-small": (16, 4, (32, 32, 16)),
+    "otoxnet-small": (32, 16, (64, 64)),
+}
 
 
 def read(table):
@@ -67,8 +76,11 @@ def keratitis(folder):
     )
 
 
-def output_of(*arguments):
-    done = subprocess.run([*PEERS, *map(str, arguments)], capture_output=True, text=True)
+def output_of(trainer, *arguments):
+    python = TORCH_PYTHON if trainer == "torch_epoch" else sys.executable
+    done = subprocess.run(
+        [python, PEERS[1], trainer, *map(str, arguments)], capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout.strip()
@@ -81,16 +93,24 @@ def volumes(folder, count, shape):
         yield folder / f"{index}.npy", index % 2
 
 
-def one_epoch(name, folder):
-    """Input pipeline included. At the papers' sizes on a GPU; on a CPU, small enough to finish."""
-    device = output_of("device")
-    on_gpu = device.startswith("GPU")
-    if name == "com-3d":
-        count, batch, size = (256, 4, (150, 150, 32)) if on_gpu else (16, 4, (32, 32, 16))
-        examples = volumes(folder, count + 2, size)
-    else:
-        count, batch, size = (4096, 64, (224, 224)) if on_gpu else (32, 16, (64, 64))
-        examples = photographs(folder, count + 2, real=False)
+def processor():
+    cpuinfo = Path("/proc/cpuinfo")
+    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    return named[1] if named else platform.processor()
+
+
+def one_epoch(job, folder):
+    """Input pipeline included. At the papers' sizes, on a CPU with only two batches; or `-small`,
+    where the cost of starting an epoch shows."""
+    name, device = job.removesuffix("-small"), output_of("device")
+    count, batch, size = EPOCH_SIZES[job]
+    if not device.startswith("GPU"):
+        count, device = min(count, 2 * batch) if name == job else count, f"{device}, {processor()}"
+    examples = (
+        volumes(folder, count + 2, size)
+        if name == "com-3d"
+        else photographs(folder, count + 2, real=False)
+    )
     table = write_table(folder, examples, count, 0)
 
     def timed(trainer):
@@ -98,12 +118,12 @@ def one_epoch(name, folder):
 
     job = f"{name}, one epoch of {count} at {'x'.join(map(str, size))}, {device}"
     ours = timed("our_epoch")
-    row(job, ours, "float32 `fit`, SciPy rotation", timed("papers_epoch"), "3x on a GPU")
-    if find_spec("torchvision"):
-        row(job, ours, "eager PyTorch", timed("torch_epoch"), "faster on a GPU")
+    row(job, ours, "eager PyTorch", timed("torch_epoch"), "faster")
+    if LARGE or device.startswith("GPU"):
+        row(job, ours, "float32 `fit`, SciPy rotation", timed("papers_epoch"), "3x on a GPU")
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ("keratitis", "com-3d", "otoxnet"):
+    for job in sys.argv[1:] or ("keratitis", *EPOCH_SIZES):
         with tempfile.TemporaryDirectory() as scratch:
             keratitis(Path(scratch)) if job == "keratitis" else one_epoch(job, Path(scratch))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-EPOCHS = 3
+EPOCHS = 3 if os.environ.get("LARGE") else 2
 ANGLES_DEG = {"com-3d": (-20, -10, -5, 5, 10, 20), "otoxnet": tuple(range(-15, 16, 3))}
 
 

@@ -77,7 +77,7 @@ def test_maps_are_pytorch_grad_cams(tmp_path):
         ("ear", ear_model, regions, GradcamOptions()),
         ("ear", ear_model, regions, GradcamOptions(method="saliency")),
     ]:
-        theirs = np.load(tmp_path / f"{kind}-{options.method}.npy")
+        theirs = np.load(tmp_path / f"{kind}-{options.method or 'gradcam'}.npy")
         ours = [np.load(r["heatmap"]) for r in gradcam(model, inputs, tmp_path / "maps", options)]
         agreement = [np.corrcoef(a.flat, b.flat)[0, 1] for a, b in zip(ours, theirs, strict=True)]
         # Below a 3D max-pool, TensorFlow gives near ties a gradient each and PyTorch only one.

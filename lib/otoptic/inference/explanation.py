@@ -36,7 +36,8 @@ class GradcamOptions:
 
     Attributes:
         classes: By default the predicted one; for CT, the positive one.
-        method: `gradcam`, `hirescam` or `saliency`.
+        method: `gradcam`, `hirescam` or `saliency`. By default `gradcam`, but `hirescam` for
+            `quick` and `best`, whose cells do not all count equally.
         layer: By default the backbone's output; for saliency, the input.
         labels: A table to join to the records, as a file or in memory.
         smooth: Average with a half turn, and blur. By default, for a pretrained backbone's
@@ -48,7 +49,7 @@ class GradcamOptions:
     """
 
     classes: tuple[str, ...] = ()
-    method: Method = "gradcam"
+    method: Method | None = None
     layer: str | None = None
     labels: Any = None
     smooth: bool | None = None
@@ -104,6 +105,9 @@ class _Explainer:
         self.engine = OnnxEngine([model])
         self.classes = [_class_index(model.card, name) for name in options.classes]
         usual = model.card.feature_layer
+        # Grad-CAM's mean gradient would light up an edge that a weighted pool hardly looks at.
+        is_weighted = model.card.network.pool == "weighted"
+        self.method: Method = options.method or ("hirescam" if is_weighted else "gradcam")
         self.layer = options.layer or ("image" if options.method == "saliency" else usual)
         self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
         pretrained = BACKBONES[model.card.network.backbone].pretrained
@@ -113,7 +117,7 @@ class _Explainer:
     def explain(self, record: Record) -> list[Record]:
         card, item = self.model.card, prepared([self.model], record)
         scored, features = self._score(item)
-        how = {"method": self.options.method, "layer": self.layer, "smooth": self.smooth}
+        how = {"method": self.method, "layer": self.layer, "smooth": self.smooth}
         results = []
         for index in self.classes or [_usual_class(scored, card)]:
             name = card.classes[index]
@@ -165,7 +169,7 @@ class _Explainer:
                 if card.network.taps and fold.familiarity:
                     # These features are never zero: only a departure from the usual is evidence.
                     activations = activations - fold.familiarity.mean
-            maps.append(evidence(activations[0], gradients[0], self.options.method))
+            maps.append(evidence(activations[0], gradients[0], self.method))
         return np.mean(maps, axis=0)
 
 

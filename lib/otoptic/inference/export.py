@@ -8,6 +8,7 @@ from otoptic.inference.model_card import model_card
 from otoptic.inference.models import Fold, open_model
 from otoptic.tables.predictions import PREDICTIONS
 from otoptic.training.card import CARD, CASES, MODEL_FILES, RUN_CARD, Cases, RunCard, checked_file
+from otoptic.training.run_folder import SPLITS
 from otoptic.training.saving import readable_json
 
 MODEL_CARD = "MODEL_CARD.md"
@@ -28,14 +29,16 @@ def export_model(run: Source, path: Source, force: bool = False) -> Path:
         export_model("run", "ulcers.zip")
     """
     from otoptic.stats import compare
+    from otoptic.tables import read_table
 
     path, model = Path(path).absolute(), open_model(run)
     if model.pooled is None or not Path(run, PREDICTIONS).is_file():
         raise InputError(f"only a complete run, with its {PREDICTIONS}, can be exported", run)
     if path.exists() and not (force and path.is_file()):
         raise UsageError("it exists; --force replaces a file", path)
+    splits = list(read_table(Path(run, SPLITS)).records())
     members: dict[str, bytes | Path] = {
-        MODEL_CARD: model_card(model, compare(Path(run))).encode(),
+        MODEL_CARD: model_card(model, compare(Path(run)), splits).encode(),
         RUN_CARD: readable_json(RunCard(folds=len(model.folds), thresholds=dict(model.pooled))),
     }
     for fold in model.folds:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from otoptic.inference.models import Model
+from otoptic.records import Record
+from otoptic.tables.vocabulary import TRAIN, VALIDATION
 from otoptic.training.card import FAMILIAR_FILE, Card
 
 Result = dict[str, Any]  # roc-compare's, for the run
@@ -16,12 +18,12 @@ _TASKS = {
 }
 
 
-def model_card(model: Model, result: Result) -> str:
-    """The page, in Markdown. Only counts and figures are taken from `result`."""
+def model_card(model: Model, result: Result, splits: Sequence[Record]) -> str:
+    """The page, in Markdown. Only counts and figures are taken from `result` and `splits`."""
     card = model.card
     sections = {
         "Use": _use(model),
-        "Training": _training(model, result),
+        "Training": _training(model, splits),
         "Measured performance": _performance(result),
         "Limits": _limits(card),
     }
@@ -61,19 +63,19 @@ def _inputs(card: Card) -> str:
     return f"CT regions as `ct-roi {' '.join(options)}` cuts them"
 
 
-def _training(model: Model, result: Result) -> list[str]:
+def _training(model: Model, splits: Sequence[Record]) -> list[str]:
     card = model.card
     origins = [f"{name} ({revision[:12]})" for name, revision in card.weights.items()]
     start = f", starting from {' and '.join(origins)}" if origins else ""
-    rows = [
-        (r["fold"], _text(r["part"]), r["cases"], r["groups"]) for r in result.get("splits", ())
-    ]
+    cases, groups = ({row.get(name) for row in splits} for name in ("case", "group"))
+    learned = {row["case"] for row in splits if row["set"] in (TRAIN, VALIDATION)}
     return [
         f"otoptic {card.versions.get('otoptic', '')} trained the recipe"
         f" {_text(card.recipe.get('name', ''))} on the backbone {card.network.backbone}{start}."
-        f" The answer is the mean of {len(model.folds)} fold(s). No group, which is a patient or a"
-        " set of copies, is in two sets of one fold.",
-        _table(("Fold", "Set", "Cases", "Groups"), rows),
+        f" An answer is the mean of the run's folds, of which there are {len(model.folds)}.",
+        f"The cohort had {len(cases)} cases in {len(groups)} groups. Of the cases, {len(learned)}"
+        " trained or validated a fold. A group is a patient or a set of copies, and no fold"
+        " learned from a group that it was tested on.",
     ]
 
 

@@ -18,10 +18,11 @@ _PANELS = {
     "validation_auc": "Validation AUC",
 }
 _MOST_FOLDS_IN_LEGEND = 10
+_MOST_PENALTY_TICKS = 5
 
 
 def draw_learning_curves(history: Sequence[Record], title: str, path: Source) -> Path:
-    """Draw the rows of a run's `history.csv`. A run of one lbfgs phase is drawn by its penalty."""
+    """Draw the rows of a run's `history.csv`. A run of one fitted head is drawn by its penalty."""
     by_penalty = all(row["penalty"] is not None for row in history)
     folds = {fold: list(rows) for fold, rows in groupby(history, lambda row: row["fold"])}
     if not by_penalty:
@@ -66,7 +67,8 @@ def _draw_fold(axes: "Axes", rows: list[Record], field: str, by_penalty: bool, s
 
 def _label_penalties(axes: "Axes", penalties: list[float]) -> None:
     axes.set(xscale="log", xlabel="L2 penalty")
-    axes.set_xticks(penalties, [f"{penalty:g}" for penalty in penalties])
+    if len(penalties) <= _MOST_PENALTY_TICKS:
+        axes.set_xticks(penalties, [f"{penalty:g}" for penalty in penalties])
     axes.minorticks_off()
 
 

@@ -164,7 +164,7 @@ class FoldFit:
         best = best_index(self.state.history, self.spec.keep)
         self._set_head(*heads[best])
         self._keep_weights()
-        self.reporter.epoch_ended(self.number, self.state.history[best])
+        self.reporter.head_fitted(self.number, self.state.history[best], [penalties[best]])
 
     def _head_outputs(
         self, features: np.ndarray, kernel: np.ndarray, bias: np.ndarray

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -70,19 +70,14 @@ class Reporter:
     def resumed(self, fold: int, last: Epoch) -> None:
         log.info("fold %d: resuming after %s epoch %d", fold, last.phase, last.epoch)
 
+    def head_fitted(self, fold: int, fit: Epoch, penalties: Sequence[float]) -> None:
+        listed = ", ".join(f"{penalty:g}" for penalty in penalties)
+        log.info("fold %d, %s with penalty %s: %s", fold, fit.phase, listed, _figures(fit))
+
     def epoch_ended(self, fold: int, epoch: Epoch) -> None:
-        figures = {
-            "loss": epoch.loss,
-            "validation loss": epoch.validation_loss,
-            "AUC": epoch.validation_auc,
-        }
-        said = ", ".join(f"{name} {x:.3f}" for name, x in figures.items() if x is not None)
-        if epoch.penalty is not None:
-            log.info("fold %d, %s with penalty %g: %s", fold, epoch.phase, epoch.penalty, said)
-            return
         self._epoch_s[epoch.phase] = time.monotonic() - self._start_s
         place = f"{epoch.phase} {epoch.epoch}/{self._epochs[epoch.phase]}"
-        log.info("fold %d, %s: %s; %s", fold, place, said, self._time_left(epoch))
+        log.info("fold %d, %s: %s; %s", fold, place, _figures(epoch), self._time_left(epoch))
 
     def _time_left(self, epoch: Epoch) -> str:
         """From each phase's latest epoch. A phase not yet timed is left out, and named."""
@@ -97,3 +92,12 @@ class Reporter:
             f"{'at most' if self._stops_early else 'about'} {timedelta(seconds=round(left_s))}"
         )
         return f"{estimate} left" + (f", plus {' and '.join(untimed)}" if untimed else "")
+
+
+def _figures(epoch: Epoch) -> str:
+    figures = {
+        "loss": epoch.loss,
+        "validation loss": epoch.validation_loss,
+        "AUC": epoch.validation_auc,
+    }
+    return ", ".join(f"{name} {x:.3f}" for name, x in figures.items() if x is not None)

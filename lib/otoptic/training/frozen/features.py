@@ -33,7 +33,7 @@ class Extractor:
 
     @property
     def pools(self) -> np.ndarray:
-        """The cell weights that a head may choose from, (pools, rows, columns): even ones, then a
+        """The cell weights that a head may blend, (pools, rows, columns): even ones, then a
         Hann window, since a photographer puts what matters in the middle."""
         rows, columns, _ = self.backbone.facts.map_shape
         pools = [np.ones((rows, columns))]

@@ -5,7 +5,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -30,11 +30,10 @@ from otoptic.training.card import (
     ONNX_FILE,
 )
 from otoptic.training.fitting.calibration import fit_calibration
-from otoptic.training.fitting.history import Epoch, best_index, mean_auc
 from otoptic.training.fitting.progress import Reporter
 from otoptic.training.frozen.backbone import frozen_backbone
+from otoptic.training.frozen.choosing import Choice, choose_head
 from otoptic.training.frozen.features import Extractor
-from otoptic.training.frozen.ridge import RidgeProblem, rescaled_error
 from otoptic.training.plan import Plan
 from otoptic.training.recipe import Recipe
 from otoptic.training.results import FoldResult, choose_thresholds, tested_rows
@@ -44,16 +43,6 @@ from otoptic.training.scoring import class_scores, combine, view_count
 log = logging.getLogger(__name__)
 
 _LOGITS_PER_UNIT = 4  # the inverse of a sigmoid's slope at 0: where calibration starts from
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    """One pooling's problem, and how each penalty did on held-out groups."""
-
-    pool: int
-    problem: RidgeProblem
-    history: list[Epoch]
-    held_out: list[np.ndarray]
 
 
 @contextmanager
@@ -97,7 +86,7 @@ class FrozenTrainer:
 
     def __init__(self, plan: Plan, extractor: Extractor, scratch: Path, reporter: Reporter) -> None:
         self.plan, self.extractor, self.reporter = plan, extractor, reporter
-        ((self.phase_name, self.phase),) = plan.recipe.active_phases.items()
+        (self.phase,) = plan.recipe.active_phases.values()
         card = plan.card
         self.softmax = uses_softmax(card.network, card.task)
         self.targets = plan.cohort.truth[
@@ -119,74 +108,49 @@ class FrozenTrainer:
         refit = self.phase.refit and plan.splits.validation_drawn
         apart = fold.validation[:0] if refit else fold.validation
         rows = np.concatenate([fold.train, fold.validation]) if refit else fold.train
-        head, pool, history, held_out = self._fit(rows, apart)
+        by_pool, groups = self.features[rows].mean(axis=1), plan.cohort.groups[rows]
+        choice = choose_head(by_pool, self.targets[rows], groups, plan.cohort.task, plan.recipe)
+        head, held_out = self._calibrated(choice, rows, apart)
 
         scores = np.full(plan.cohort.truth.shape, np.nan)
-        scores[rows] = held_out
+        scores[rows] = self._class_scores(held_out)
         for others in (apart, tested_rows(fold)):
-            scores[others] = self._scores(self.features[others, :, pool], head)
+            scores[others] = self._scores(choice.blend @ self.features[others], head)
         summaries = self.features[:, 0, 0]
         familiarity = fit_familiarity(
-            summaries[rows], plan.cohort.groups[rows], summaries[apart], plan.slices_mm[rows]
+            summaries[rows], groups, summaries[apart], plan.slices_mm[rows]
         )
         unfamiliar = familiarity.strangeness(summaries, plan.slices_mm) > 1
-        result = FoldResult(fold, history, scores, {}, unfamiliar)
+        result = FoldResult(fold, choice.history, scores, {}, unfamiliar)
         deciding = result.cases(plan, "validation", apart if len(apart) else rows)
         result = replace(
             result, thresholds=choose_thresholds(plan, deciding, f"fold {fold.number}")
         )
         scores[fold.train] = np.nan
-        self.reporter.epoch_ended(fold.number, history[self._best(history)])
+        penalties = dict.fromkeys(choice.penalties) if self.softmax else choice.penalties
+        self.reporter.head_fitted(fold.number, choice.merit, list(penalties))
         self._save(folder, head, result, {FAMILIAR_FILE: familiarity.to_bytes()})
 
-    def _fit(
-        self, rows: np.ndarray, apart: np.ndarray
-    ) -> tuple[LinearHead, int, list[Epoch], np.ndarray]:
-        """The head, its pooling, the penalties' record, and the rows' held-out class scores.
+    def _calibrated(
+        self, choice: Choice, rows: np.ndarray, apart: np.ndarray
+    ) -> tuple[LinearHead, np.ndarray]:
+        """The head, and the rows' held-out logits.
 
-        It is calibrated on the rows kept `apart`, or without any, on those held-out scores.
+        They are calibrated on the rows kept `apart`, or without any, on those logits.
         """
-        candidates = [self._candidate(rows, pool) for pool in range(self.features.shape[2])]
-        chosen = candidates[self._best([c.history[self._best(c.history)] for c in candidates])]
-        index = self._best(chosen.history)
-        kernel, bias = chosen.problem.head(self.phase.penalties[index])
-        kernel, bias = _LOGITS_PER_UNIT * kernel, _LOGITS_PER_UNIT * (bias - 0.5)
-        held_out = _LOGITS_PER_UNIT * (chosen.held_out[index] - 0.5)
+        kernel, bias = _LOGITS_PER_UNIT * choice.kernel, _LOGITS_PER_UNIT * (choice.bias - 0.5)
+        held_out = _LOGITS_PER_UNIT * (choice.held_out - 0.5)
         if self.plan.recipe.training.calibrate:
             logits, targets = held_out, self.targets[rows]
             if len(apart):
-                logits = self.features[apart, :, chosen.pool].mean(axis=1) @ kernel + bias
+                logits = (choice.blend @ self.features[apart]).mean(axis=1) @ kernel + bias
                 targets = self.targets[apart]
             calibration = fit_calibration(logits, targets, self.softmax, shifts=True)
             kernel, bias = calibration.of_layer(kernel, bias)
             held_out = calibration.of_logits(held_out)
-        cell_weights = self.extractor.pools[chosen.pool]
+        cell_weights = np.tensordot(choice.blend, self.extractor.pools, axes=1)
         head = LinearHead(cell_weights, kernel.astype("f4"), bias.astype("f4"), self.softmax)
-        return head, chosen.pool, chosen.history, self._class_scores(held_out)
-
-    def _candidate(self, rows: np.ndarray, pool: int) -> _Candidate:
-        cohort, targets = self.plan.cohort, self.targets[rows]
-        problem = RidgeProblem.of(self.features[rows, :, pool].mean(axis=1), targets)
-        held_out = [problem.held_out(each, cohort.groups[rows]) for each in self.phase.penalties]
-        history = [
-            Epoch(
-                self.phase_name,
-                number,
-                loss=rescaled_error(problem.fitted(penalty), targets),
-                validation_loss=rescaled_error(outputs, targets),
-                validation_auc=mean_auc(
-                    cohort.truth[rows], class_scores(outputs, cohort.task), cohort.task
-                ),
-                penalty=penalty,
-            )
-            for number, (penalty, outputs) in enumerate(
-                zip(self.phase.penalties, held_out, strict=True), 1
-            )
-        ]
-        return _Candidate(pool, problem, history, held_out)
-
-    def _best(self, history: list[Epoch]) -> int:
-        return best_index(history, self.plan.recipe.training.keep)
+        return head, held_out
 
     def _class_scores(self, logits: np.ndarray) -> np.ndarray:
         outputs = softmax(logits, axis=-1) if self.softmax else expit(logits)

@@ -34,8 +34,11 @@ class RidgeProblem:
         right = features.T @ (vectors / lengths)
         return cls(vectors * lengths, right, lengths**2, mean, scale, targets)
 
-    def head(self, penalty: float) -> Head:
-        """The kernel and bias, for raw features, that minimise |error|^2 + penalty * |kernel|^2."""
+    def head(self, penalty: float | np.ndarray) -> Head:
+        """The kernel and bias, for raw features, that minimise |error|^2 + penalty * |kernel|^2.
+
+        Each output may have its own penalty.
+        """
         kernel = self.right @ self._coefficients(penalty) / self.scale[:, None]
         return kernel, self.targets.mean(axis=0) - self.mean @ kernel
 
@@ -55,9 +58,9 @@ class RidgeProblem:
             errors[rows] = _without_own_pull(root[rows], errors[rows])
         return self.targets - errors
 
-    def _coefficients(self, penalty: float) -> np.ndarray:
+    def _coefficients(self, penalty: float | np.ndarray) -> np.ndarray:
         centred = self.targets - self.targets.mean(axis=0)
-        return self.left.T @ centred / (self.eigenvalues + penalty)[:, None]
+        return self.left.T @ centred / (self.eigenvalues[:, None] + penalty)
 
 
 def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
