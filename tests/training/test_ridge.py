@@ -35,8 +35,10 @@ def test_each_label_takes_its_own_penalty_and_the_pool_that_holds_the_signal_win
     features = rng.normal(size=(200, 2, 60)).astype("f")
     centre = features[:, 1]
     centre[:, 1] = centre[:, 0] + 0.2 * centre[:, 1]
-    # One label lies in a faint difference; the other is noisy, and spread over many features.
-    spread = centre[:, 2:].sum(axis=1) + rng.normal(0, 8, 200)
+    # One label lies in a faint difference; the other is noisy, and in what many features share.
+    shared = rng.normal(size=200)
+    centre[:, 2:] += shared[:, None]
+    spread = shared + rng.normal(size=200)
     targets = np.column_stack([centre[:, 1] > centre[:, 0], spread > 0]).astype("f")
     recipe = load_recipe("quick", ["penalties=[1,300]"])
     choice = choose_head(features, targets, np.arange(200), "multilabel", recipe)

@@ -30,7 +30,7 @@ from otoptic.training.plan import Plan
 from otoptic.training.recipe import Phase
 from otoptic.training.scoring import class_scores, score_inputs
 
-_CPU_CHUNK = 4  # small enough for a convolution's outputs to stay in the processor's cache
+_CPU_CHUNK_VALUES = 4 * 224 * 224 * 3  # few enough for a convolution's outputs to stay in the processor's cache
 _GPU_CHUNK = 64
 
 
@@ -164,7 +164,9 @@ class Trainer:
     def _chunk(self) -> int:
         if self.pixels.array.ndim == 5:
             return self.batch_size if self.accelerated else 1
-        return _GPU_CHUNK if self.accelerated else _CPU_CHUNK
+        if self.accelerated:
+            return _GPU_CHUNK
+        return int(np.clip(_CPU_CHUNK_VALUES // self.pixels.array[0].size, 1, 16))
 
     def _build(self, weights: Path | str | None) -> keras.Model:
         keras.utils.set_random_seed(self.plan.seed)
