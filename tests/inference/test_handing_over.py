@@ -99,7 +99,8 @@ def test_an_export_gives_the_runs_answers_and_names_no_patient(run, photos, new_
     page = zipfile.ZipFile(file).read("MODEL_CARD.md").decode()
     threshold = json.loads((run / "run.json").read_text())["thresholds"]["fungal"]
     assert f"fungal from a score of {threshold:.3f}" in page and "| test | fungal |" in page
-    assert "60 cases in 30 groups" in page
+    groups = {row["group"] for row in rows_of(run / "predictions.csv")}
+    assert f"60 cases in {len(groups)} groups" in page
     with pytest.raises(UsageError, match="--force"):
         export_model(run, file)
     file.write_bytes(file.read_bytes().replace(b'"trained"', b'"strange"'))

@@ -18,9 +18,9 @@ from otoptic.tables.predictions import PREDICTIONS, VALIDATION, predictions_csv
 from otoptic.training.card import TRACES, Traces
 from otoptic.training.decisions import mean_thresholds
 from otoptic.training.fitting.history import best_index
+from otoptic.training.fitting.learning_curves import draw_learning_curves
 from otoptic.training.fitting.pixel_cache import cached_pixels
 from otoptic.training.fitting.progress import OnProgress, Reporter, ignore_progress
-from otoptic.training.learning_curves import draw_learning_curves
 from otoptic.training.plan import Plan
 from otoptic.training.results import FoldResult, choose_thresholds, figures_by_set, read_result
 from otoptic.training.run_folder import (

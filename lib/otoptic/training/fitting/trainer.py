@@ -30,7 +30,8 @@ from otoptic.training.plan import Plan
 from otoptic.training.recipe import Phase
 from otoptic.training.scoring import class_scores, score_inputs
 
-_CPU_CHUNK_VALUES = 4 * 224 * 224 * 3  # few enough for a convolution's outputs to stay in the processor's cache
+# Few enough for a convolution's outputs to stay in the processor's cache.
+_CPU_CHUNK_VALUES = 4 * 224 * 224 * 3
 _GPU_CHUNK = 64
 
 
