@@ -66,7 +66,16 @@ class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One network and how it is trained. Phases run in the order in which they are written.
 
-    `load_recipe` makes one. Its attributes are the tables of the recipe's file.
+    `load_recipe` makes one.
+
+    Attributes:
+        network: The backbone and its head.
+        phases: The stretches of training, by name.
+        name, description: The file's name, and the line that `train-cnn --list` shows.
+        data: The task and the splits, unless options say otherwise.
+        input: What the network is fed.
+        loss, augment, training: The loss, the random views, and what an epoch holds.
+        views: What is scored beside each input itself.
 
     Example:
         print(load_recipe("quick").network.backbone)
