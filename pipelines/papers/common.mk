@@ -69,6 +69,8 @@ check: $$(call data,$(MAIN)) | checked
 
 # Reports. LEFT_OUT counts the cases that never reached training, for the flow diagram.
 LEFT_OUT = $(addprefix --left-out ,$(LOST))
+# A lone section takes no title, so that the page is named after the classes.
+heading = $(if $(word 2,$(SECTIONS)),--title $(call quoted,$(1)))
 SUBGROUPS = $(call option,--by,$(SEX)) \
     $(if $(AGE),--by $(call quoted,$(AGE):18$(COMMA)40$(COMMA)65))
 

@@ -57,9 +57,9 @@ MODELS = $(VARIANTS) $(ADAPTIVE) $(ALL_SINGLES:=.csv)
 MODELS_NOTE = A name that ends in -youden is that model with a threshold chosen for each label. \
     $(if $(ALL_SINGLES),single-task is a model for each label$(COMMA) taken together.)
 variants.json: $(call predictions,$(VARIANTS)) $(filter %.csv,$(MODELS)) $(SALIENCY) $(LOST) \
-    $(call settings,MODELS SUBGROUPS)
+    $(call settings,MODELS SUBGROUPS SECTIONS)
 	roc-compare $(MODELS) --show-folds $(SUBGROUPS) --over-folds $(LEFT_OUT) \
-	    --title 'Heads, losses and thresholds' --note '$(strip $(MODELS_NOTE))' \
+	    $(call heading,Heads$(COMMA) losses and thresholds) --note '$(strip $(MODELS_NOTE))' \
 	    $(foreach each,$(EACH_LABEL),--pictures 'Saliency for '$(call label,$(each))=saliency-$(each).jsonl) \
 	    $(SAVE)
 

@@ -56,9 +56,9 @@ one-composite.jsonl: two-composites.jsonl
 	grep -F '"bin":[0.8,' $< $(SAVE)
 
 inputs.json: $(call predictions,$(MAIN) $(INPUTS)) one-composite.jsonl unlabelled.jsonl \
-    $(call settings,INPUTS)
+    $(call settings,INPUTS SECTIONS)
 	roc-compare $(MAIN) $(INPUTS) --show-folds $(SUBGROUPS) $(LEFT_OUT) \
-	    --title 'What stands for a video' --max-pictures 8 \
+	    $(call heading,What stands for a video) --max-pictures 8 \
 	    --pictures 'Composites of the sharpest frames=one-composite.jsonl' \
 	    $(if $(filter all-frames,$(INPUTS)),--pictures 'Composites of all frames=all-frames.jsonl') \
 	    $(SAVE)

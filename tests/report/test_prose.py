@@ -103,7 +103,7 @@ def test_the_flow_adds_up_and_counts_a_case_once(tmp_path):
     assert flow_of(describe(compare(run))).unreadable == 1
     with flow_figure(flow) as figure:
         written = {text.get_text() for text in figure.axes[0].texts}
-    assert written >= {"Cases given: 48", "Excluded: 6", "3: no ear", "Analysed: 40"}
+    assert written >= {"Cases given: 48", "Excluded: 6", "no ear (3)", "Analysed: 40"}
 
 
 def test_examples_start_with_the_worst_mistakes_and_carry_the_verdict(tmp_path):

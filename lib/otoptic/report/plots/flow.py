@@ -52,10 +52,10 @@ def _losses(flow: Flow) -> list[list[str]]:
     reasons = list(flow.excluded.items())
     for reason, count in reasons[:MAX_REASONS]:
         excluded += textwrap.wrap(
-            f"{count:,}: {reason}", REASON_LETTERS, max_lines=2, placeholder="…"
+            f"{short(reason, 2 * REASON_LETTERS - 24)} ({count:,})", REASON_LETTERS
         )
     if others := sum(count for _, count in reasons[MAX_REASONS:]):
-        excluded.append(f"{others:,}: other reasons")
+        excluded.append(f"other reasons ({others:,})")
     return [[f"Unreadable: {flow.unreadable:,}"], excluded]
 
 
@@ -90,7 +90,7 @@ def _draw(axes: "Axes", flow: Flow) -> float:
         _arrow(axes, (TRUNK_IN, start), (TRUNK_IN, top))
         start = _box(axes, TRUNK_IN, top, 2.2, [f"Included: {flow.included:,}"])
         lines = [f"Not tested on: {flow.included - flow.analysed:,}"]
-        lines += [f"{count:,}: {_STAGES[stage]}" for stage, count in flow.development.items()]
+        lines += [f"{_STAGES[stage]} ({count:,})" for stage, count in flow.development.items()]
         top = _branches(axes, start, [lines])
     boxes = _set_boxes(flow)
     if len(boxes) == 1:

@@ -15,6 +15,7 @@ from otoptic.report.results import Result, SetResult, sets_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+INSIDE_LETTERS = 34  # a longer legend would lie over the curves
 MAX_CLASSES = 6  # a larger matrix needs a figure of its own
 
 
@@ -34,7 +35,7 @@ def lead_matrix(part: SetResult) -> Row | None:
 def lead_figure(section: Result) -> Iterator["Figure"]:
     part = lead_part(section)
     panel, matrix = lead_panel(sets_of(section), part), lead_matrix(part)
-    inside = len(panel.entries) <= INSIDE_ENTRIES
+    inside = len(panel.entries) <= INSIDE_ENTRIES and panel.longest_label <= INSIDE_LETTERS
     height_in = 4.0 if inside else 4.3 + 0.17 * min(len(panel.entries), 20)
     names_in = LETTER_IN * max(len(short(name)) for name in matrix["classes"]) if matrix else 0
     with new_figure(8.2 + names_in if matrix else 4.6, height_in) as figure:
