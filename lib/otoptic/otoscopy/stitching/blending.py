@@ -21,7 +21,7 @@ from otoptic.records import Record
 MAX_COMPOSITE_PIXELS = 12_000_000  # a larger one is painted at a smaller scale
 
 _TILE_PX = 128
-_MAX_LENDERS = 16
+_MAX_LENDERS = 48
 _CRUMB_SHARE = 0.02  # of the composite
 
 

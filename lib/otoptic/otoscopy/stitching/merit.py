@@ -12,7 +12,7 @@ from otoptic.otoscopy.stitching.layers import Layer
 UNSEEN = -12.0
 
 _REFLECTION_COST = 3.0
-_INTRUDER_COST = 4.0
+_INTRUDER_COST = 8.0
 _CLIPPING_COST = 1.0
 _LENDING_COST = 1.5  # more than focus, glints or the rim's nearness make up for; less than a hair
 _MAX_LEAD_IN_DETAIL = 0.25  # over the other layers: more is not focus, but something in the way

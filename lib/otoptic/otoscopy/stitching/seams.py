@@ -21,7 +21,7 @@ from otoptic.otoscopy.stitching.merit import UNSEEN, merits_of
 
 # Merit is in units of log contrast.
 _SEAM_COST = 0.35  # what a layer must beat the one below by
-_MIN_GAIN = 0.004  # summed over a piece, as a share of the layer's pixels
+_MIN_GAIN = 0.002  # summed over a piece, as a share of the layer's pixels
 _WORTH_A_SEARCH = 0.04  # new tissue, as a share of the layer's pixels
 _MAX_SACRIFICE = 1.3  # of merit, for a better seam
 _MIN_OVERLAP = 0.2
