@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from otoptic.figures import new_figure
 from otoptic.report.grids.cells import Row
@@ -36,11 +36,23 @@ def lead_figure(section: Result) -> Iterator["Figure"]:
     part = lead_part(section)
     panel, matrix = lead_panel(sets_of(section), part), lead_matrix(part)
     inside = len(panel.entries) <= INSIDE_ENTRIES and panel.longest_label <= INSIDE_LETTERS
-    height_in = 4.0 if inside else 4.3 + 0.17 * min(len(panel.entries), 20)
+    height_in = 4.0 if inside else 4.6 + 0.17 * min(len(panel.entries), 20)
     names_in = LETTER_IN * max(len(short(name)) for name in matrix["classes"]) if matrix else 0
     with new_figure(8.2 + names_in if matrix else 4.6, height_in) as figure:
         row = figure.subplots(1, 2 if matrix else 1, squeeze=False)[0]
-        draw_panel(row[0], panel, "inside" if inside else "below")
+        draw_panel(row[0], panel, "inside")
+        if not inside:  # only the figure's own legend is sure to get room
+            legend = row[0].get_legend()
+            labels = [text.get_text() for text in legend.get_texts()]
+            place: dict[str, Any] = {
+                "loc": "outside lower left",
+                "alignment": "left",
+                "fontsize": 8,
+            }
+            figure.legend(
+                legend.legend_handles, labels, title="AUC (95% CI)", title_fontsize=8, **place
+            )
+            legend.remove()
         if matrix:
             draw_confusion(row[1], matrix, f"In the {short(part.name)} set" if part.name else "")
         yield figure
