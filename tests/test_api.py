@@ -1,5 +1,9 @@
 """The Python API takes what a researcher has in hand."""
 
+import importlib
+import inspect
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +16,7 @@ from otoptic.inference import PredictOptions, gradcam, open_model, predict
 from otoptic.phantoms.photos import write_photos
 from otoptic.training import CohortOptions, SplitOptions, load_recipe, make_plan
 from small_models import EAR_CARD, EYE_CARD, save
+from support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +90,23 @@ def test_options_left_out_of_a_plan_are_the_recipes(labels):
     given = make_plan(recipe, labels, CohortOptions(group="patient"), SplitOptions(), seed=3)
     assert given.cohort.labels == ("sex",) and len(tests(given)) == 2
     assert tests(given) == tests(plain) != tests(make_plan(recipe, labels, seed=4))
+
+
+@pytest.mark.parametrize(
+    "area", ["otoscopy", "ct", "training", "inference", "stats", "report", "tables"]
+)
+def test_every_export_has_its_parameters_and_an_example(area):
+    package = importlib.import_module(f"otoptic.{area}")
+    lacking = []
+    for name in package.__all__:
+        export = getattr(package, name)
+        text = inspect.getdoc(export) or ""
+        explained = any(word in text.lower() for word in ("args:", "attributes:", "parameters"))
+        if "Example" not in text or (inspect.signature(export).parameters and not explained):
+            lacking.append(name)
+    assert not lacking
+
+
+def test_no_folder_has_more_than_15_modules():
+    modules = Counter(path.parent for path in (ROOT / "lib").rglob("[!_]*.py"))
+    assert max(modules.values()) <= 15

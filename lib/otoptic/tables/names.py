@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from otoptic.errors import InputError, Source, some
 
@@ -10,6 +11,7 @@ from otoptic.errors import InputError, Source, some
 ID_PART = r"[\W_]*(?:0*(\d+)|([^\W\d_]+))[\W_]*"
 
 
+@lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """The form in which `Patient ID`, `patient_id` and `PatientID` are one name."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())

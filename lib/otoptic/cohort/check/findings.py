@@ -39,6 +39,11 @@ class Check:
 
     `check_cohort` makes one from a plan, and `report.write_check` draws it.
 
+    Attributes:
+        cohort, splits: Those of the plan.
+        inspections: What was seen in each input.
+        findings: What needs a look, which `records` gives as the command does.
+
     Example:
         for record in check.records:
             print(record["finding"], record["case"], record["detail"])
