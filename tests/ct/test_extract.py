@@ -254,8 +254,10 @@ def test_the_columns_that_name_a_rows_ear(row, sides):
 
 
 def test_rows_that_give_one_ear_two_labels_are_an_error(folder, tmp_path):
-    rows = [{"scan": folder, "Seite": s, "label": k} for k, s in enumerate(("links", "rechts"))]
-    with pytest.raises(InputError, match="listed twice, with different Seite, label"):
+    rows = [{"scan": folder, "puoli": s, "label": k} for k, s in enumerate(("vasen", "oikea"))]
+    with pytest.raises(
+        InputError, match=r"listed twice, with different (puoli, label|label, puoli)"
+    ):
         list(ct.save_regions(rows, ct.Outputs(tmp_path)))
 
 

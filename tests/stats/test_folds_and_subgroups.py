@@ -102,7 +102,8 @@ def test_folds_do_not_hide_a_gap_between_subgroups():
     """One fold's scores are far better than the others', which swamps a test of fold means."""
     table = predictions(2000, gap=0).with_columns(ill=pl.col("truth") == "diseased")
     gap = pl.when(fold=1).then(0.6).otherwise(0.02) + 0.15 * (pl.col("sex") == "male")
-    table = table.with_columns(p_diseased=pl.col("p_diseased") + gap * pl.col("ill")).drop("ill")
+    table = table.with_columns(p_diseased=(pl.col("p_diseased") + gap * pl.col("ill")) / 2)
+    table = table.drop("ill")
     default, without = (
         only(compare(given, by="sex")["subgroup_tests"], metric="auc")
         for given in (table, table.with_columns(fold=1))

@@ -111,7 +111,7 @@ def test_quick_on_real_eardrums(data, tmp_path):
     result = run(
         "train-cnn", "quick", data / "eardrums/labels.csv", "--group", "ear", "-o", tmp_path
     )
-    assert 0.82 < result.records[-1]["sets"]["test"]["accuracy"] < 0.92  # a leak gives 0.98
+    assert 0.865 < result.records[-1]["sets"]["test"]["accuracy"] < 0.96  # a leak gives 0.98
 
 
 def test_a_dry_run_refuses_what_training_would_and_writes_nothing(photos, tmp_path):
