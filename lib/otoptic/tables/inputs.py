@@ -97,8 +97,6 @@ def _not_empty(records: Iterator[Record], source: Source) -> Iterator[Record]:
 
 
 def _manifest(source: Any, field: str) -> list[Record]:
-    import numpy as np
-
     from otoptic.tables.reading import read_table
 
     table = read_table(source, needs=[PATH_COLUMNS])
@@ -109,18 +107,20 @@ def _manifest(source: Any, field: str) -> list[Record]:
     # A scan holds both ears, and only one of them may get a row's diagnosis.
     side = side_column(table.samples, needed=True) if field == "scan" else None
     if side:
-        sides = [side_of(row.get(side)) for row in rows]
-        table.refuse(side, np.array([each is None for each in sides]), NO_SIDE)
-        rows = [row | {"side": each} for row, each in zip(rows, sides, strict=True)]
+        table.require_sides(side)
+        rows = [row | {"side": side_of(row[side])} for row in rows]
     return rows
 
 
 def _sided(records: Iterable[Record], field: str, on_error: OnError) -> Iterator[Record]:
     """A scan's record that came from no table may also spell its side in any way."""
+    if field != "scan":
+        yield from records
+        return
     for record in records:
         with reporting(str(record.get("scan")), on_error):
             cells = {name: [value] for name, value in record.items()}
-            column = side_column(cells, needed=True) if field == "scan" else None
+            column = side_column(cells, needed=True)
             if column and record[column] is not None:
                 if side_of(record[column]) is None:
                     raise InputError(f"'{record[column]}' in '{column}' {NO_SIDE}")

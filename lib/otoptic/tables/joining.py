@@ -20,7 +20,6 @@ from otoptic.tables.vocabulary import (
     EXTENSION,
     ID_COLUMNS,
     LABEL_COLUMNS,
-    NO_SIDE,
     PATH_COLUMNS,
     PATH_FIELDS,
     file_columns,
@@ -176,9 +175,7 @@ class Join:
         with reporting(table.source):
             self._side = side_column(table.samples, needed=sided)
         if sided and self._side:
-            cells = table.frame[self._side]
-            unread = [cell for cell in cells.unique() if not side_of(cell)]
-            table.refuse(self._side, cells.is_in(unread, nulls_equal=True), NO_SIDE)
+            table.require_sides(self._side)
 
     def matches(self, record: Record) -> dict[str, Match]:
         """The rows that each identifying column finds for a record, if it finds any."""

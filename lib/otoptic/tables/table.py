@@ -14,6 +14,7 @@ from otoptic.files import write_bytes
 from otoptic.records import Record
 from otoptic.tables.cells import cells_of_records
 from otoptic.tables.names import all_named, find_name, require_name
+from otoptic.tables.vocabulary import NO_SIDE, side_of
 
 FORMULA = r"'*[=+\-@\t\r]"  # how a cell starts that a spreadsheet would run
 
@@ -77,6 +78,12 @@ class Table:
             shown = "an empty cell" if cell is None else f"'{cell}'"
             where = f"row {self.rows[first]}, column '{column}'"
             raise InputError(f"{where}: {shown} {cause}", self.source)
+
+    def require_sides(self, column: str) -> None:
+        """Refuse a column in which any cell, or an empty one, is not left, right or both."""
+        cells = self.frame[column]
+        unread = [cell for cell in cells.unique() if not side_of(cell)]
+        self.refuse(column, cells.is_in(unread, nulls_equal=True), NO_SIDE)
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64, NaN where it is empty. Decimal commas and `%` are understood."""

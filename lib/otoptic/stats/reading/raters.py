@@ -12,13 +12,13 @@ from otoptic.files import natural_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
 from otoptic.stats.reading.cohort import codes_of
-from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD, Output
+from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD, Output, is_named
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
 from otoptic.stats.selection import matches
 from otoptic.stats.study import Rater, Reads, Role, Study
-from otoptic.tables.names import all_named, value_key
+from otoptic.tables.names import value_key
 from otoptic.tables.predictions import is_predictions
 
 MAX_RATERS = 1_000
@@ -61,7 +61,7 @@ def _role(sheet: Sheet, name: str, calls_only: bool, options: Options) -> Role:
     elif MODEL_WORD.search(name) or is_predictions(sheet.table.frame.columns):
         human = False
     elif column:
-        human = not all_named([column], MODEL)
+        human = not is_named(column, MODEL)
     else:
         human = calls_only or any(map(READER_WORD.search, names))
     return "reader" if human else "model"
