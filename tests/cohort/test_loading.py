@@ -329,3 +329,15 @@ def test_a_dry_run_takes_scans_and_decodes_nothing(tmp_path):
     assert load_cohort(rows, dry_run=True).groups.tolist() == [0, 0, 1, 1]
     with pytest.raises(InputError, match="is not a label"):
         load_cohort([*rows[:3], rows[3] | {"label": "?"}], dry_run=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [("weight", "1,200", "thousands comma"), ("age", "999", "a gap"), ("age", "-1", "a gap")],
+)
+def test_a_number_that_could_be_in_the_wrong_band_is_refused(records, column, cell, message):
+    rows = [record | {column: ("12,5", "70")[n % 2]} for n, record in enumerate(records[:8])]
+    options = {"label": column, "bands": (18,)}
+    assert [record["truth"] for record in load(rows, **options).records] == ["0-17", "18+"] * 4
+    with pytest.raises(InputError, match=message):
+        load([rows[0] | {column: cell}, *rows[1:]], **options)

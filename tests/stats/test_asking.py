@@ -137,3 +137,86 @@ def test_a_table_may_be_a_frame_or_any_iterable_of_records():
     indexed = pd.DataFrame(PLAIN | {"note": [None, "x"] * 20}).set_index("case")
     for table in (frame, indexed, frame.to_dicts(), iter(frame.to_dicts()), [frame]):
         assert aucs(table) == AUC
+
+
+CALL = (SCORE > 0.5).astype(int)
+SCORED = {"case": np.arange(40), "score": SCORE}
+STACKED = {"truth": np.tile(TRUTH, 2), "score": np.r_[SCORE, COLUMNS["b"]]}
+EARS = {"id": np.arange(40) // 2, "Location": ["AS", "AD"] * 20, "truth": TRUTH[:20].repeat(2)}
+BY_SCORE = [
+    pl.DataFrame({"truth": TRUTH, "score": COLUMNS[name]}).sort("truth", "score") for name in "ab"
+]
+
+
+@pytest.mark.parametrize(
+    ("tables", "choices", "message"),
+    [
+        ([SCORED | {"label": CALL, "effusion": TRUTH}], {}, "label, effusion.*--truth"),
+        ([SCORED | {"diagnosis": 1 - CALL, "culture": TRUTH}], {}, "diagnosis, culture.*--truth"),
+        ([{"label": CALL, "effusion": TRUTH}], {}, "label, effusion.*--truth"),
+        ([{"label": CALL, "cnn": COLUMNS["b"], "gt_label": TRUTH}], {}, "label, gt_label.*--truth"),
+        ([PLAIN | {"surgeon": CALL}], {}, "cases: surgeon"),
+        ([PLAIN | {"CAD": CALL}], {}, "cases: CAD"),
+        ([PLAIN | {"otologist": np.arange(40) % 3 + 1}], {}, "cases: otologist"),
+        ([PLAIN | {"reader1_cnn": SCORE}], {}, "reader1_cnn.*--readers"),
+        ([("reader_study", PLAIN | {"reader1": CALL, "smoker": CALL})], {}, "cases: smoker"),
+        ([EARS | {"reader1": CALL}], {}, "--case 'id,Location'"),
+        ([PLAIN | {"Op": ["AS"] * 40}, PLAIN | {"Op": ["AD"] * 40}], {}, "Op 'AD', but 'AS'"),
+        ([PLAIN | {"truth": changed(TRUTH, "2", (3, 4, 5))}], {"positive": "1"}, "row 4, .*'2'"),
+        ([{"truth": [0, 1, 0, 1, 2, 0], "cnn": SCORE[:6]}], {"positive": "1"}, "row 5, .*'2'"),
+        ([PLAIN | {"reader1": changed(CALL, "2", (3, 4))}], {}, "row 4, column 'reader1'"),
+        ([STACKED | {"arch": np.repeat(["R18", "R50"], 40)}], {}, "'arch'.*--case.*--by"),
+        ([STACKED | {"seed": np.repeat([1, 2], 40)}], {}, "'seed'.*--case.*--by"),
+        ([STACKED | {"id": range(80), "model": np.repeat(["a", "b"], 40)}], {}, "'model'.*--case"),
+        (BY_SCORE, {}, "sorted by .*--unpaired"),
+        ([PLAIN | {"age": changed(np.arange(40) + 30, "999")}], {"by": "age:40"}, "row 4, .*'999'"),
+    ],
+)
+def test_what_could_be_misread_is_asked_about(tables, choices, message):
+    with pytest.raises(OtopticError, match=message):
+        compare(*tables, **choices)
+
+
+@pytest.mark.parametrize(
+    ("table", "choices"),
+    [
+        (SCORED | {"label": CALL, "effusion": TRUTH}, {"truth": "effusion"}),
+        (SCORED | {"label": TRUTH, "smoker": CALL}, {}),
+        (SCORED | {"label": TRUTH, "predicted_label": CALL}, {}),
+        (SCORED | {"truth": TRUTH, "surgeon": CALL, "CAD": CALL}, {}),
+        (PLAIN | {"surgeon": CALL}, {"score": "cnn"}),
+        (without(PLAIN, "cnn") | {"CAD": SCORE}, {}),
+        (PLAIN | {"tympanogram": ["As", "Ad"] * 20, "curve": ["As", "Ad", "B", "A"] * 10}, {}),
+        (without(PLAIN, "case") | {"scope": ["rigid"] * 15 + ["phone"] * 25}, {}),
+        (PLAIN | {"model": ["X100"] * 15 + ["X200"] * 25}, {}),
+    ],
+)
+def test_a_table_with_one_reading_is_not_asked_about(table, choices):
+    assert aucs(table, **choices) == AUC
+
+
+def test_a_perfect_model_keeps_its_label_and_a_common_third_grade_is_a_class():
+    assert aucs(SCORED | {"label": CALL}) == [1]
+    grade = np.arange(40) % 3
+    assert aucs(PLAIN | {"truth": grade}, positive="1") == approx(
+        [roc_auc_score(grade == 1, SCORE)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "roles"),
+    [
+        ({"radiologist": CALL}, ["reader"]),
+        ({"expert": CALL, "resident": CALL}, ["reader", "reader"]),
+        ({"surgeon1": RATING, "pred_reader2": CALL}, ["reader", "reader"]),
+        ({"surgeon": SCORE, "CAD": SCORE}, ["reader", "model"]),
+    ],
+)
+def test_readers_are_told_from_models(columns, roles):
+    assert [row["role"] for row in compare(PLAIN | columns)["curves"]] == ["model", *roles]
+
+
+def test_sides_under_any_name_tell_a_patients_ears_apart():
+    ears = without(EARS, "id") | {"patient": EARS["id"]}
+    reads = pl.DataFrame(without(ears, "truth") | {"reader1": SCORE}).reverse()
+    assert aucs(ears | {"cnn": SCORE}, reads) == approx([roc_auc_score(EARS["truth"], SCORE)] * 2)

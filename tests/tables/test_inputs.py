@@ -90,3 +90,16 @@ def test_a_scans_side_is_found_under_any_usual_name(column, cell):
     row = {"scan": "study", column: cell, "ear_id": "e1", "tympanogram": "Ad"}
     for inputs in (row, pl.DataFrame([row])):
         assert [record["side"] for record in gather(inputs, "scan")] == ["left"]
+
+
+@pytest.mark.parametrize("cell", ["AS", "AD", "A.S.", "OS", "LE"])
+def test_a_side_in_latin_under_any_other_name_is_asked_about(cell):
+    row = {"scan": "study", "Location": cell, "diagnosis": "cholesteatoma"}
+    for inputs in (row, pl.DataFrame([row])):
+        with pytest.raises(InputError, match="side from 'Location'"):
+            list(gather(inputs, "scan"))
+
+
+def test_a_tympanogram_or_a_diagnosis_is_no_side():
+    row = {"scan": "study", "Tympanogram": "AS", "curve": "Ad", "diagnosis": "OS", "arm": "B"}
+    assert "side" not in next(gather(row, "scan"))

@@ -3,6 +3,7 @@
 import bisect
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from otoptic.tables.classes import (
     band_names,
     distinct,
     find_class,
+    impossible_numbers,
     positive_class,
     strays,
 )
-from otoptic.tables.names import all_named, only_one, require_name, value_key
+from otoptic.tables.names import TWO_FACED_NUMBER, all_named, only_one, require_name, value_key
 from otoptic.tables.predictions import TRUTH
 from otoptic.tables.vocabulary import LABEL_COLUMNS, is_unknown, yes_or_no
 
@@ -53,7 +55,7 @@ class Labelling:
     def class_of(self, record: Record) -> str:
         """The class of a record with one label, spelled as in the record unless it is renamed."""
         cell = str(self._cell(record, self.columns[0]))
-        name = _band(cell, self.bands) if self.bands else " ".join(cell.split())
+        name = self._band(cell.strip()) if self.bands else " ".join(cell.split())
         renames = self.renames()
         return renames.get(value_key(name), renames.get("*", name))
 
@@ -75,15 +77,19 @@ class Labelling:
             raise InputError(f"'{cell}' in '{column}' is not a label; {advice}")
         return cell
 
-
-def _band(cell: str, edges: Sequence[float]) -> str:
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(f"'{cell}' is not a number, so it is in no band")
-    return band_names(edges)[bisect.bisect_right(edges, number)]
+    def _band(self, cell: str) -> str:
+        if re.match(TWO_FACED_NUMBER, cell):
+            raise InputError(f"'{cell}' could have a decimal or a thousands comma; use a point")
+        try:
+            number = float(cell.replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"'{cell}' is not a number, so it is in no band")
+        if number in impossible_numbers(self.columns[0]):
+            advice = f"leave it out with --where '{self.columns[0]}!={cell}'"
+            raise InputError(f"'{cell}' is a code for a gap, so it is in no band; {advice}")
+        return band_names(self.bands)[bisect.bisect_right(self.bands, number)]
 
 
 def label_column(names: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ Every task is held as (case, target) arrays. A binary task has one target, its p
 multi-class task has one per class, each against the rest; a multi-label task has one per label.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -65,6 +66,25 @@ class Reads:
     folds: Ints | None = None
     declined: Bools | None = None
     """Whether the model found the input unfamiliar. Such a read keeps its scores and calls."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Reads"]) -> "Reads":
+        """One after another. Calls and folds are kept only if every part has them."""
+        calls = [part.calls for part in parts if part.calls is not None]
+        folds = [part.folds for part in parts if part.folds is not None]
+        can_decline = any(part.declined is not None for part in parts)
+        return cls(
+            cases=np.concatenate([part.cases for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+            calls=np.concatenate(calls) if len(calls) == len(parts) else None,
+            folds=np.concatenate(folds) if len(folds) == len(parts) else None,
+            declined=np.concatenate([part.refused for part in parts]) if can_decline else None,
+        )
+
+    @property
+    def refused(self) -> Bools:
+        """Which reads were declined: none, of a rater that has no way to."""
+        return np.zeros(len(self.cases), bool) if self.declined is None else self.declined
 
     def take(self, rows: Ints | Bools) -> "Reads":
         arrays = {name: each[rows] for name, each in vars(self).items() if each is not None}

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from otoptic.errors import UsageError, some
 from otoptic.files import natural_key
-from otoptic.tables.names import value_key
-from otoptic.tables.vocabulary import is_unknown, yes_or_no
+from otoptic.tables.names import all_named, value_key
+from otoptic.tables.vocabulary import DEMOGRAPHICS, is_unknown, yes_or_no
 
 MAX_CLASSES = 100
 GAP_CODES = (-1, -9, -99, -999, -9999, 9, 88, 98, 99, 888, 998, 999, 9999)
@@ -108,6 +108,12 @@ def _is_a_code(key: str, others: Sequence[str]) -> bool:
         return apart and (consecutive or number in GAP_CODES)
     answers = set(map(yes_or_no, others))
     return key in map(str, GAP_CODES) or (answers == {True, False} and len(key) > 1)
+
+
+def impossible_numbers(column: str) -> list[int]:
+    """The codes for a gap that a column of this name cannot mean as numbers: nobody is 999."""
+    is_age = all_named([column], DEMOGRAPHICS["age"])
+    return [code for code in GAP_CODES if is_age and not 0 < code < 100]
 
 
 def band_names(edges: Sequence[float]) -> list[str]:

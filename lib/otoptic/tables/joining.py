@@ -23,6 +23,7 @@ from otoptic.tables.vocabulary import (
     PATH_COLUMNS,
     PATH_FIELDS,
     file_columns,
+    holds_sides,
     names_a_side,
     names_an_id,
     patient_column,
@@ -118,6 +119,9 @@ def _identifying(table: "Table", files: bool) -> dict[str, str]:
         "patient": patient_column(table.samples),
         "visit": table.find("visit"),
     }
+    if not found["side"]:  # such a column is compared only with its namesake
+        sided = (column for column, cells in table.samples.items() if holds_sides(column, cells))
+        found |= {f"side {name_key(column)}": column for column in sided}
     if files:  # a video or a scan outranks a picture that was made from it
         origins = table.named(("scan", "video"))
         found |= {name_key(column): column for column in (*origins[:1], *_other_ids(table))}
@@ -126,7 +130,7 @@ def _identifying(table: "Table", files: bool) -> dict[str, str]:
 
 
 def _same(kind: str, a: str, b: str) -> bool:
-    if kind == "side" and side_of(a) and side_of(b):
+    if kind.startswith("side") and side_of(a) and side_of(b):
         return side_of(a) == side_of(b)
     return id_key(a) == id_key(b) or (kind not in ("patient", "visit") and same_name(a, b))
 
@@ -151,7 +155,7 @@ def check_identity(ours: Keyed, theirs: Keyed, files: bool) -> None:
         for case, cell, cells in unlike.join(their_cells, on="case", maintain_order="left").rows():
             if not any(_same(kind, cell, other) for other in cells):
                 advice = f"choose the column to join on, as in --case '{column}'"
-                if kind in ("side", "patient", "visit"):
+                if kind.startswith(("side", "patient", "visit")):
                     advice = "if the tables hold different cases, add --unpaired"
                 cause = f"case '{case}' has the {column} '{cell}', but '{cells[0]}'"
                 raise InputError(f"{cause} in {theirs[0].source}; {advice}", ours[0].source)

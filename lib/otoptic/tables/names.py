@@ -9,6 +9,8 @@ from otoptic.errors import InputError, Source, some
 
 # A number without its leading zeros, or a word, with the punctuation around it.
 ID_PART = r"[\W_]*(?:0*(\d+)|([^\W\d_]+))[\W_]*"
+# It is 1.2 in Paris and 1200 in London.
+TWO_FACED_NUMBER = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
 @lru_cache(maxsize=2**14)

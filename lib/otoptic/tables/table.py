@@ -13,7 +13,7 @@ from otoptic.errors import InputError, Source
 from otoptic.files import write_bytes
 from otoptic.records import Record
 from otoptic.tables.cells import cells_of_records
-from otoptic.tables.names import all_named, find_name, require_name
+from otoptic.tables.names import TWO_FACED_NUMBER, all_named, find_name, require_name
 from otoptic.tables.vocabulary import NO_SIDE, side_of
 
 FORMULA = r"'*[=+\-@\t\r]"  # how a cell starts that a spreadsheet would run
@@ -100,7 +100,7 @@ class Table:
         comma, percent = cells.str.contains(",", literal=True), cells.str.ends_with("%")
         if cells.str.contains(".", literal=True).any():
             self.refuse(column, comma, "has a comma, but the column also has decimal points")
-        if comma.any() and cells.filter(comma).str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all():
+        if comma.any() and cells.filter(comma).str.contains(TWO_FACED_NUMBER).all():
             self.refuse(column, comma, "could have a decimal or a thousands comma; use a point")
         digits = cells.str.strip_suffix("%").str.strip_chars().str.replace(",", ".", literal=True)
         values = digits.cast(pl.Float64, strict=False)

@@ -16,6 +16,8 @@ CASE_COLUMNS = ("case", "case_id")
 ID_COLUMNS = ("image_id", "ear_id", "eye_id", "sample", "sample_id", "target_id", "id")
 # A table may well have one of these for another purpose, such as the outcome of surgery.
 VAGUE_LABEL_COLUMNS = ("outcome", "status", "class", "disease", "target", "y")
+# What a model or a reader decided is called so too.
+TWO_FACED_LABEL_COLUMNS = ("label", "diagnosis", *VAGUE_LABEL_COLUMNS)
 LABEL_COLUMNS = (
     *("truth", "label", "diagnosis", "y_true", "true", "true_label", "true_class", "actual"),
     *("ground_truth", "gt", "gold", "gold_standard", "reference", "reference_standard"),
@@ -45,6 +47,10 @@ _OTHER_PATIENT = re.compile(
     r"(patient|pat|pt|subject|subj|participant|person)(id|no|nr|num|number|code|name|#)"
     r"|(hospital|medicalrecord|nhs)(no|number)|pid|mrn"
 )
+_TRUTH_WORDS = {
+    *("truth", "true", "actual", "gold", "gt", "reference", "confirmed"),
+    *("histology", "histopathology", "pathology"),
+}
 _ID_ENDINGS = {"id", "no", "nr", "num", "number", "code", "accession"}
 _UNKNOWN = {
     *("", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"),
@@ -98,6 +104,11 @@ def names_an_id(column: str) -> bool:
     return column.endswith("#") or (bool(words) and words[-1] in _ID_ENDINGS)
 
 
+def mentions_the_truth(column: str) -> bool:
+    """Whether a column's name, such as `gt_label`, has a word that no model's answer would have."""
+    return bool(_TRUTH_WORDS & set(words_of(column)))
+
+
 def file_columns(columns: Mapping[str, Sequence[str]]) -> list[str]:
     """The columns with a usual name for a file or, failing any, those that hold files' names."""
     return all_named(columns, PATH_COLUMNS) or [
@@ -140,7 +151,9 @@ def side_of(cell: object) -> str | None:
     sides = {_SIDES.get(word) for word in words if word != "only"}
     if sides == {"right", "left"}:
         return "both"
-    return sides.pop() if len(sides) == 1 else _SIDES.get("".join(words))  # `A.S.` or `B/L`
+    if len(sides) == 1 and None not in sides:
+        return sides.pop()
+    return _SIDES.get("".join(words))  # `A.S.` or `B/L`
 
 
 def side_named(cell: object) -> str:
@@ -167,7 +180,22 @@ def _mentions_a_side(value: str) -> bool:
     return spelled_out or words in (["l"], ["r"], ["lt"], ["rt"])
 
 
-def side_column(columns: Mapping[str, Iterable[object]], needed: bool = False) -> str | None:
+def holds_sides(column: str, cells: Iterable[object]) -> bool:
+    """Whether a column's cells are sides, whatever it is called.
+
+    `AD` and `OS` are also diagnoses, and `Ad`, `As` and `B` tympanograms.
+    """
+    values = {str(cell) for cell in cells if cell is not None}
+    if 2 * sum(map(_mentions_a_side, values)) > len(values):
+        return True
+    if all_named([column], LABEL_COLUMNS) or re.search("(?i)tymp|jerger", column):
+        return False
+    if values & {"Ad", "As", "B"} or not all(map(side_of, values)):
+        return False
+    return any(side_of(value) != "both" for value in values)
+
+
+def side_column(columns: Mapping[str, Sequence[object]], needed: bool = False) -> str | None:
     """The column that gives each row's side, from the columns' names and some of their cells.
 
     `side` always is. Where the side is `needed`, a column of sides under a name such as
@@ -182,7 +210,7 @@ def side_column(columns: Mapping[str, Iterable[object]], needed: bool = False) -
             named.append(name)
         elif names_a_side(name) and values and not any(map(_AN_EARS_ID.search, values)):
             unclear.append(name)  # a code for the side, or a word that we do not know
-        elif 2 * sum(map(_mentions_a_side, values)) > len(values):
+        elif needed and holds_sides(name, cells):
             unclear.append(name)
     if len(named) == 1:
         return named[0]

@@ -15,7 +15,7 @@ def verdict_rows(study: Study, rater: Rater) -> Iterator[Row]:
     task, reads = study.task, rater.reads
     truth = study.truth[reads.cases]
     errors = np.where(truth, 1 - reads.scores, reads.scores).max(axis=1)
-    declined = np.zeros(len(truth), bool) if reads.declined is None else reads.declined
+    declined = reads.refused
     outcomes = task.outcomes(truth).tolist(), task.outcomes(reads.called).tolist()
     for at, (case, true, called) in enumerate(
         zip(study.ids.gather(reads.cases), *outcomes, strict=True)

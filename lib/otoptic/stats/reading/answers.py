@@ -20,6 +20,7 @@ MISSING = -1
 
 _TOP_RATING = 5
 _ROUNDING = 1e-3
+_RAREST_TOP_RATING = 0.1  # of the reads, on a scale of 0, 1 and one more
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +138,15 @@ def _slips(values: Floats, outside: Bools) -> Bools:
     return large if ratings else np.zeros_like(large)
 
 
+def _refuse_third_answers(table: Table, column: str, values: Floats) -> None:
+    """A few 2s among 0s and 1s could be the top of a scale, or stand for unsure."""
+    third = np.isfinite(values) & (values != 0) & (values != 1)
+    rare = 0 < third.sum() < _RAREST_TOP_RATING * len(values)
+    if rare and len(np.unique(values[third])) == 1 and values[third][0] > 1:
+        advice = f"leave a missing read empty, or add --score '{column}' if these are ratings"
+        table.refuse(column, third, f"is rare among 0s and 1s; {advice}")
+
+
 def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls: Bools) -> None:
     """Many programs write the probability of whichever class they predict, never under a half."""
     if calls.all() or not calls.any():
@@ -166,6 +176,8 @@ def read_answers(
         calls = task.marks(codes)
         return Answers(calls.astype(np.float64), calls, codes != MISSING, yes_no=True)
     scores = _scores(table, output.scores, task, notes)
+    if None in output.scores and not options.score:
+        _refuse_third_answers(table, output.scores[None], scores[:, 0])
     given: Bools = np.asarray(np.isfinite(scores).all(axis=1))
     if not output.calls:
         return Answers(scores, None, given, yes_no=False)

@@ -22,7 +22,8 @@ CALL = (
     *("decision", "answer", "response"),
 )
 READER = ("reader", "rater", "grader", "observer", "radiologist", "clinician")
-MODEL = ("model", "model_name", "algorithm", "classifier", "network", "method")
+SURELY_MODEL = ("model", "model_name", "algorithm", "classifier", "network")
+MODEL = (*SURELY_MODEL, "method")  # which may be the surgeon's
 MODALITY = ("modality", "modality_id", "treatment", "condition")
 REPEAT = ("repeat", "session", "round", "read", "reading", "attempt")
 
@@ -31,14 +32,17 @@ READER_WORD = re.compile(
     r"|specialist|surgeon|^rad[\W_]*\d+$|^dr[\W_]",
     re.IGNORECASE,
 )
-MODEL_WORD = re.compile(
-    r"model|cnn|algorithm|ensemble|^baseline$|^(cad|ai|network|pred)(?![a-z])|^predict|vgg|convnext"
+_PREDICTS = r"^pred(?![a-z])|^predict"  # which a reader may do too
+SURELY_MODEL_WORD = re.compile(
+    r"model|cnn|algorithm|ensemble|^baseline$|^(cad|ai|network)(?![a-z])|vgg|convnext"
     r"|(res|dense|mobile|efficient)net|xception|inception",
     re.IGNORECASE,
 )
+MODEL_WORD = re.compile(f"{SURELY_MODEL_WORD.pattern}|{_PREDICTS}", re.IGNORECASE)
 
 CALL_WORDS = {"pred", "prediction", "predicted", "label", "class", "call", "decision"}
 
+_ALSO_FACTS = ("surgeon", "resident", "cad", "baseline")
 _INITIALS = 3  # letters, as in `grader_JMS`, `rad1` or `ResNet`
 _DATE = r"\d\d?\.\d\d?\.\d+$"
 _NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
@@ -79,6 +83,20 @@ def names_a_rater(column: str) -> bool:
     named = len(others) < len(words) or bool(whole)
     short = 1 if words[-1:] == ["score"] else _INITIALS  # `GCS score` is a clinical scale
     return named and all(len(word) <= short for word in others)
+
+
+def could_be_a_fact(column: str, content: Content, columns: Collection[str]) -> bool:
+    """Whether a column that is named as a rater's, beside no reader, could be about the case.
+
+    `surgeon` may number who operated, `resident` say whether one did, and `CAD` be a disease.
+    """
+    words = words_of(column)
+    others = (other for other in columns if other != column and not is_named(other, _ALSO_FACTS))
+    if len(words) != 1 or any(map(READER_WORD.search, others)):
+        return False
+    if content == "calls":
+        return is_named(column, _ALSO_FACTS)
+    return content == "whole numbers" and bool(READER_WORD.search(column))
 
 
 def is_number(cell: str) -> bool:

@@ -17,6 +17,7 @@ from otoptic.stats.reading.columns import (
     READER,
     REPEAT,
     SCORE,
+    SURELY_MODEL,
     Columns,
     holds,
 )
@@ -33,6 +34,7 @@ from otoptic.tables.vocabulary import (
     TRAIN,
     VALIDATION,
     file_columns,
+    holds_sides,
     names_a_side,
     names_an_id,
     patient_column,
@@ -44,7 +46,6 @@ from otoptic.tables.vocabulary import (
 MAX_SETS = 100
 
 _READER = (*READER, *(f"{name}_id" for name in READER))
-_SURELY_MODEL = [name for name in MODEL if name != "method"]  # which may be the surgeon's
 
 
 def _given(table: Table, name: str | None) -> str | None:
@@ -57,8 +58,12 @@ def _naming(table: Table, usual: Sequence[str]) -> list[str]:
 
 
 def _side(table: Table) -> str | None:
-    """To tell a patient's rows apart, a code for the side does as well as its name."""
-    coded = (c for c in table.samples if names_a_side(c) and len(table.counts(c)) == 2)
+    """To tell a patient's rows apart, a code for the side or a name of any kind will do."""
+    coded = (
+        column
+        for column, cells in table.samples.items()
+        if (names_a_side(column) or holds_sides(column, cells)) and len(table.counts(column)) == 2
+    )
     return side_column(table.samples) or next(coded, None)
 
 
@@ -138,7 +143,7 @@ def _reader_and_modality(
         modalities += [column for column in models if column != reader]
     modality = _given(table, options.modality) or only_one(modalities, "modality")
     reader = reader or only_one(models, "reader")
-    several = [c for c in _naming(table, _SURELY_MODEL) if scored and len(table.counts(c)) > 1]
+    several = [c for c in _naming(table, SURELY_MODEL) if scored and len(table.counts(c)) > 1]
     if not case and (key := reader or modality or next(iter(several), None)):
         raise InputError(f"rows by '{key}' need a case column; choose with --case")
     return reader, modality

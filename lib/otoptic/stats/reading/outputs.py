@@ -16,6 +16,7 @@ from otoptic.stats.reading.columns import (
     READER_WORD,
     SCORE,
     Output,
+    could_be_a_fact,
     holds,
     is_named,
     is_number,
@@ -97,6 +98,8 @@ def _outputs(
     used = {column for each in families for column in (*each.scores.values(), *each.calls.values())}
     has_own_score = bool(families or all_named(free, SCORE))
     worded = [name for name in classes if yes_or_no(name) is None and not is_number(name)]
+    # A file called `reader_study` may hold covariates too, if its columns say who the readers are.
+    all_readers = bool(READER_WORD.search(unread.name)) and not any(map(names_a_rater, free))
     raters, unclear = [], []
     for column in free:
         if column in used or describes_the_case(column) or _BOOKKEEPING & set(words_of(column)):
@@ -108,7 +111,11 @@ def _outputs(
                 raters.append(column)  # whose other words are refused when it is read
             elif READER_WORD.search(column) or any(map(is_number, cells)):
                 notes.add(f"{table.source}: '{column}' holds neither numbers nor classes")
-        elif _is_a_reader(column, unread.name, options) or (
+        elif all_readers or _is_chosen_reader(column, unread.name, options):
+            raters.append(column)
+        elif not named_class and could_be_a_fact(column, content, free):
+            unclear.append(column)
+        elif _names_a_reader(column) or (
             not families and _is_a_rater(column, content, named_class, has_own_score)
         ):
             raters.append(column)
@@ -120,12 +127,12 @@ def _outputs(
     return families + _evident(table, raters, [c for c in calls if c in raters]), unclear
 
 
-def _is_a_reader(column: str, table_name: str, options: Options) -> bool:
-    if any(matches(name, glob) for name in (column, table_name) for glob in options.readers):
-        return True
-    return bool(
-        READER_WORD.search(table_name) or (READER_WORD.search(column) and names_a_rater(column))
-    )
+def _is_chosen_reader(column: str, table_name: str, options: Options) -> bool:
+    return any(matches(name, glob) for name in (column, table_name) for glob in options.readers)
+
+
+def _names_a_reader(column: str) -> bool:
+    return bool(READER_WORD.search(column)) and names_a_rater(column)
 
 
 def _is_a_rater(column: str, content: str, holds_classes: bool, beside_a_score: bool) -> bool:

@@ -18,6 +18,8 @@ from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION, set_of
 Part = tuple[Sheet, Ints]
 """A sheet, and the rows of it that are in one set."""
 
+_FEWEST_TO_SEE_SORTING = 12  # rows; fewer may well be in order by chance
+
 
 def _with(sheet: Sheet, **facts: pl.Series | pl.Expr) -> Sheet:
     return replace(sheet, facts=sheet.facts.with_columns(**facts))
@@ -44,6 +46,22 @@ def _refuse_unnamed_ids(sheet: Sheet, other: Sheet) -> None:
             )
 
 
+def _refuse_sorted_rows(sheet: Sheet) -> None:
+    """Tables that were each sorted by truth and score have the same truths row for row too."""
+    truth = sheet.facts["truth"]
+    if len(truth) < _FEWEST_TO_SEE_SORTING or len(truth.rle()) > truth.n_unique():
+        return
+    same_class = np.diff(truth.fill_null(-1).to_numpy()) == 0
+    for answers in sheet.answers:
+        steps = np.diff(answers.scores[:, 0])[same_class]
+        if steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
+            raise InputError(
+                "its rows are sorted by truth and score, so their order does not say which case is "
+                "which; give the tables a case column, or add --unpaired",
+                sheet.table.source,
+            )
+
+
 def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     name = sheet.table.source
     if sheet.facts["truth"].is_null().all():
@@ -51,6 +69,8 @@ def _by_row(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     for other in others:
         _refuse_unnamed_ids(sheet, other)
         if other.facts["truth"].equals(sheet.facts["truth"]):
+            _refuse_sorted_rows(sheet)
+            _refuse_sorted_rows(other)
             notes.add(
                 f"{name} has no case column: paired by row with {other.table.source}, "
                 "since their truths are the same row for row"

@@ -12,7 +12,14 @@ from otoptic.files import natural_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
 from otoptic.stats.reading.cohort import codes_of
-from otoptic.stats.reading.columns import MODEL, MODEL_WORD, READER_WORD, Output, is_named
+from otoptic.stats.reading.columns import (
+    MODEL,
+    MODEL_WORD,
+    READER_WORD,
+    SURELY_MODEL_WORD,
+    Output,
+    is_named,
+)
 from otoptic.stats.reading.pairing import Part
 from otoptic.stats.reading.sheets import Sheet
 from otoptic.stats.results import Notes
@@ -58,7 +65,14 @@ def _role(sheet: Sheet, name: str, calls_only: bool, options: Options) -> Role:
     names, column = (name, sheet.source.name), sheet.keys.get("reader")
     if options.readers:
         human = any(matches(each, glob) for each in names for glob in options.readers)
-    elif MODEL_WORD.search(name) or is_predictions(sheet.table.frame.columns):
+    elif is_predictions(sheet.table.frame.columns):
+        human = False
+    elif READER_WORD.search(name) and MODEL_WORD.search(name):
+        if SURELY_MODEL_WORD.search(name):
+            cause = f"'{name}' could be a reader or a model; rename it, or name all with --readers"
+            raise InputError(cause, sheet.table.source)
+        human = True
+    elif MODEL_WORD.search(name):
         human = False
     elif column:
         human = not is_named(column, MODEL)
@@ -130,21 +144,11 @@ def _pieces(
 
 def _reads(pieces: Sequence[_Piece], folds: dict[str, int]) -> Reads:
     """All the reads, by case and fold, and within those in the order of reading."""
-    arrays = {name: [vars(piece.reads)[name] for piece in pieces] for name in vars(pieces[0].reads)}
-    if any(each is not None for each in arrays["declined"]):
-        arrays["declined"] = [
-            np.zeros(len(p.reads.cases), bool) if p.reads.declined is None else p.reads.declined
-            for p in pieces
-        ]
-    joined = {
-        name: np.concatenate(each)
-        for name, each in arrays.items()
-        if all(a is not None for a in each)
-    }
-    reads = Reads(**joined)
+    reads = Reads.joined([piece.reads for piece in pieces])
     if (np.diff(reads.cases) > 0).all():
         return reads
-    return reads.take(np.argsort(reads.cases * (len(folds) + 1) + joined["folds"], kind="stable"))
+    assert reads.folds is not None
+    return reads.take(np.argsort(reads.cases * (len(folds) + 1) + reads.folds, kind="stable"))
 
 
 def _rater(

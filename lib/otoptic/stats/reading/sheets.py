@@ -13,10 +13,12 @@ from otoptic.stats.reading.columns import CALL, SCORE, Columns, Output
 from otoptic.stats.reading.keys import find_keys
 from otoptic.stats.reading.outputs import Unread, find_outputs
 from otoptic.stats.reading.sources import TableSource
+from otoptic.stats.reading.stacking import refuse_stacked
 from otoptic.stats.reading.task import class_task, find_classes, find_truth, label_task
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Task
 from otoptic.tables import Table, predictions
+from otoptic.tables.classes import impossible_numbers
 from otoptic.tables.names import value_key
 from otoptic.tables.vocabulary import DEMOGRAPHICS, LABEL_COLUMNS
 
@@ -73,7 +75,10 @@ def _facts(
     for name, edges in options.bands.items():
         column = table.find(name)
         if column and edges:
-            facts[COVARIATE + name] = pl.Series(table.numbers(column)).fill_nan(None)
+            numbers = table.numbers(column)
+            codes = np.isin(numbers, impossible_numbers(column))
+            table.refuse(column, codes, "is a code for a gap; leave it empty")
+            facts[COVARIATE + name] = pl.Series(numbers).fill_nan(None)
         elif column:
             facts[COVARIATE + name] = table.frame[column]
     if predictions.is_predictions(table.frame.columns) and predictions.UNFAMILIAR in table.frame:
@@ -150,6 +155,7 @@ def read_sheets(
             table = _without_notes(table, truth, own)
         else:
             notes.add(f"{table.source} has no scores; only its facts about the cases are used")
+        refuse_stacked(table, keys, truth, own, options)
         answers = [read_answers(table, each, task, options, notes) for each in own]
         codes = outcome_codes(table, truth, task) if truth else np.full(len(table.rows), MISSING)
         facts = _facts(source, table, keys, options)

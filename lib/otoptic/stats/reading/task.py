@@ -2,7 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.options import Options
@@ -29,13 +32,16 @@ from otoptic.tables.names import only_one, value_key
 from otoptic.tables.predictions import SCORE, TRUTH
 from otoptic.tables.vocabulary import (
     LABEL_COLUMNS,
+    TWO_FACED_LABEL_COLUMNS,
     VAGUE_LABEL_COLUMNS,
     describes_the_case,
+    mentions_the_truth,
     yes_or_no,
 )
 
 MAX_LABELS = 60
 
+_RAREST_THIRD_CLASS = 0.2  # of the rows, beside yes and no
 _LEADING_NUMBER = re.compile(r"([<>\u2264\u2265]?)=? ?(-?\d+(?:\.\d+)?)")
 
 
@@ -62,20 +68,46 @@ def find_truth(table: Table, options: Options) -> Columns:
 
 
 def _rivals(table: Table, truth: str, options: Options) -> list[str]:
-    """The columns, not named as answers, that hold the classes too. Beside a vague name such as
-    `outcome`, any column of yes and no may be the disease under study."""
+    """The other columns that could be the truth: those, not named as answers, with its classes."""
     classes = set(map(value_key, table.samples[truth]))
-    vague = truth in table.named(VAGUE_LABEL_COLUMNS)
+    others = [c for c in table.samples if c != truth and not describes_the_case(c)]
     rivals = []
-    for column, cells in table.samples.items():
-        if column in (truth, *options.score) or describes_the_case(column):
+    for column in others:
+        if column in options.score:
             continue
-        if names_a_rater(column) or names_a_call(column) or READER_WORD.search(column):
+        is_yes_no = holds(table, column) == "calls"
+        if not is_yes_no and set(map(value_key, table.samples[column])) != classes:
             continue
-        alike = set(map(value_key, cells)) == classes and not all_yes_no(classes)
-        if alike or (vague and holds(table, column) == "calls"):
+        if mentions_the_truth(column) and truth in table.named(TWO_FACED_LABEL_COLUMNS):
+            rivals.append(column)
+        elif names_a_rater(column) or names_a_call(column) or READER_WORD.search(column):
+            continue
+        elif not is_yes_no or _is_doubtful(table, truth, others, options):
             rivals.append(column)
     return rivals
+
+
+def _is_doubtful(table: Table, truth: str, others: Sequence[str], options: Options) -> bool:
+    """Whether a column of yes and no, which is usually a covariate, may be the disease under study.
+
+    It may beside a vague name such as `outcome`, and beside a `label` that could be a decision.
+    """
+    if truth in table.named(VAGUE_LABEL_COLUMNS):
+        return True
+    if truth not in table.named(TWO_FACED_LABEL_COLUMNS):
+        return False
+    if len(others) == 1 and not options.readers:  # one of the two is the truth, and one the answer
+        return True
+    scores = (column for column in others if holds(table, column) in ("probabilities", "numbers"))
+    return any(_is_cut_from(table, truth, score) for score in scores)
+
+
+def _is_cut_from(table: Table, label: str, score: str) -> bool:
+    """Whether a label's two values lie on either side of some threshold of a score."""
+    numbers = pl.col(score).str.strip_suffix("%").str.replace(",", ".").cast(float, strict=False)
+    pairs = table.frame.select(label=pl.col(label), score=numbers).drop_nulls().sort("score")
+    labels = pairs["label"].to_numpy()
+    return np.count_nonzero(labels[1:] != labels[:-1]) == 1
 
 
 def find_classes(tables: Sequence[Table], truths: Sequence[Columns], options: Options) -> list[str]:
@@ -94,12 +126,21 @@ def find_classes(tables: Sequence[Table], truths: Sequence[Columns], options: Op
         if len(counts) > 4 * MAX_CLASSES:
             cause = f"column '{column}' has {len(counts):,} different values: not classes"
             raise InputError(cause, table.source)
-        slips = [cell for cell in strays(counts) if not find_class(cell, named)]
+        doubtful = [*strays(counts), *_third_answers(counts, options.positive)]
+        slips = [cell for cell in doubtful if not find_class(cell, named)]
         real = some(distinct(cell for cell in counts if cell not in slips), 12)
         advice = "correct it, leave it empty, or list all the classes with --order"
         table.refuse(column, table.frame[column].is_in(slips), f"is not one of {real}; {advice}")
         (answers if all_yes_no(counts) else worded).update(counts)
     return distinct(worded or answers)
+
+
+def _third_answers(counts: Mapping[str, int], positive: str | None) -> list[str]:
+    """The few cells beside yes and no, such as a 2 for unsure, that `--positive` would negate."""
+    thirds = [cell for cell in counts if yes_or_no(cell) is None]
+    has_both = set(map(yes_or_no, counts)) >= {True, False}
+    rare = sum(counts[cell] for cell in thirds) < _RAREST_THIRD_CLASS * sum(counts.values())
+    return thirds if has_both and rare and yes_or_no(positive) is not None else []
 
 
 def label_task(labels: Sequence[str]) -> Task:
