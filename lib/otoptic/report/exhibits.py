@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from otoptic.report.flow import flow_of
 from otoptic.report.grids import accuracy, cohort, readers
 from otoptic.report.grids.cells import Grid
+from otoptic.report.grids.columns import FLATTERED
 from otoptic.report.grids.folds import fold_grids
 from otoptic.report.grids.subgroups import subgroup_grids
 from otoptic.report.plots import matrices, metrics, probabilities
@@ -31,6 +32,16 @@ class Plot:
 Exhibit = Plot | Grid
 
 
+def _about_primary(part: SetResult, legend: str) -> str:
+    if part.primary in part.flattered:
+        return f"{legend} Its threshold was chosen on these cases, which flatters its decisions."
+    return legend
+
+
+def _about_models(part: SetResult, legend: str) -> str:
+    return f"{legend} {FLATTERED}" if part.flattered & set(part.models) else legend
+
+
 def lead(section: Result) -> Plot:
     part = lead_part(section)
     legend = "Its ROC curves, with AUCs and 95% intervals. A ring marks its decisions."
@@ -40,6 +51,7 @@ def lead(section: Result) -> Plot:
         legend += (
             " Beside them, those decisions against the truth, as counts and shares of each row."
         )
+    legend = _about_primary(part, legend)
     return Plot(f"Performance of {part.primary}", legend, partial(lead_figure, section))
 
 
@@ -80,14 +92,14 @@ def _decisions(part: SetResult, in_lead: bool) -> Iterator[Exhibit]:
         yield replace(each, minor=several and "Class" in each.headings)
     yield from accuracy.declined_grids(part)
     if several and not part.binary:
-        legend = "Each model's decisions, with 95% intervals."
+        legend = _about_models(part, "Each model's decisions, with 95% intervals.")
         yield Plot("Performance in each class", legend, partial(metrics.class_figure, part))
     yield from _matrices(part, in_lead)
     yield replace(accuracy.count_grid(part), minor=True)
     yield replace(accuracy.likelihood_grid(part), minor=several and not part.binary)
     yield accuracy.correctness_grid(part)
     if part.show_folds and len(metrics.fold_accuracies(part)) > 1:
-        legend = "A dot for each fold, with their mean and SD."
+        legend = _about_models(part, "A dot for each fold, with their mean and SD.")
         yield Plot("Accuracy in each fold", legend, partial(metrics.fold_figure, part))
     yield from fold_grids(part)
 
@@ -124,6 +136,7 @@ def results(part: SetResult, in_lead: bool) -> Iterator[Exhibit]:
     yield from readers.agreement_grids(part)
     if metrics.primary_subgroups(part):
         legend = "With 95% intervals. The dotted line is the figure over all cases."
+        legend = _about_primary(part, legend)
         yield Plot(f"Subgroups of {part.primary}", legend, partial(metrics.subgroup_figure, part))
     yield from subgroup_grids(part, [part.primary])
     for each in subgroup_grids(part, set(part.everyone) - {part.primary}):

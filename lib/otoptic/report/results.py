@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-FORMAT_VERSION = 1
+from otoptic.stats.terms import FORMAT_VERSION, MACRO, THIS_DATA
 
 Result = dict[str, Any]
 
@@ -38,7 +38,7 @@ class SetResult:
 
     @property
     def headline(self) -> str:
-        return self.classes[0] if self.binary else "macro"
+        return self.classes[0] if self.binary else MACRO
 
     @property
     def show_folds(self) -> bool:
@@ -59,6 +59,11 @@ class SetResult:
     def models(self) -> list[str]:
         """This set's models and ensembles."""
         return list(dict.fromkeys(row["name"] for row in self["curves"] if row["role"] != "reader"))
+
+    @cached_property
+    def flattered(self) -> set[str]:
+        """The raters whose threshold was chosen on the very cases that it decides."""
+        return {row["name"] for row in self["operating_points"] if row["chosen_on"] == THIS_DATA}
 
     def style_of(self, name: str) -> int:
         """A rater's place, which gives it one colour in every figure."""

@@ -8,7 +8,8 @@ from otoptic.errors import InputError, Source
 from otoptic.report.formats import to_markdown
 from otoptic.report.prose.methods import methods
 from otoptic.report.prose.summary import summary
-from otoptic.report.results import FORMAT_VERSION, Result, sections_of
+from otoptic.report.results import Result, sections_of
+from otoptic.stats.terms import FORMAT_VERSION
 
 MAX_RESULT_BYTES = 2**28
 

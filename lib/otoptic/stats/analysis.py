@@ -1,14 +1,14 @@
 """From tables to every statistic that they allow."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from otoptic import __version__
-from otoptic.errors import OnError, UsageError, raise_error
+from otoptic.errors import OnError, UsageError, raise_error, some
 from otoptic.stats import selection
 from otoptic.stats.analyses import (
     calls,
@@ -27,12 +27,11 @@ from otoptic.stats.arrays import Row
 from otoptic.stats.ensembles import add_ensembles
 from otoptic.stats.options import Options
 from otoptic.stats.reading.sources import sources
-from otoptic.stats.reading.studies import load
+from otoptic.stats.reading.studies import Loaded, load
 from otoptic.stats.results import Notes, plain
 from otoptic.stats.study import Study
+from otoptic.stats.terms import FORMAT_VERSION, ON_VALIDATION, PER_FOLD, THIS_DATA
 from otoptic.stats.thresholds import decide
-
-FORMAT_VERSION = 1
 
 
 def _tables(areas: AreaCache, validation: Study | None, notes: Notes) -> dict[str, Iterable[Row]]:
@@ -69,7 +68,29 @@ def _tables(areas: AreaCache, validation: Study | None, notes: Notes) -> dict[st
     }
     if options.verdicts and (primary := selection.primary(study, options)):
         tables["verdicts"] = verdicts.verdict_rows(study, primary)
+    for name in ("curves", "declined", "subgroups"):
+        tables[name] = curves.with_warnings(tables[name], notes)
+    flattered = {rater.name for rater in study.raters if rater.decision.chosen_on == THIS_DATA}
+    for name in ("declined", "confusion", "folds", "subgroups"):
+        tables[name] = _marked(tables[name], flattered)
     return tables
+
+
+def _marked(rows: Iterable[Row], flattered: set[str]) -> Iterator[Row]:
+    """Figures from a threshold that was fitted to their own cases say so in every table."""
+    for row in rows:
+        is_marked = row["name"] in flattered and row.get("metric") != "auc"
+        yield row | {"chosen_on": THIS_DATA} if is_marked else row
+
+
+def _note_unused_sets(loaded: Loaded, decisions: list[Row], notes: Notes) -> None:
+    """Validation rows that chose a threshold were used, and its footnote says so."""
+    is_tuned = any(row["chosen_on"] in (ON_VALIDATION, PER_FOLD) for row in decisions)
+    used = loaded.validation.name if loaded.validation and is_tuned else None
+    if unused := [name for name in loaded.held_back if name != used]:
+        notes.add(
+            f"rows whose set is {some(unused)} are in none of the figures; --set reports them"
+        )
 
 
 def _settings(studies: list[Study], options: Options) -> Row:
@@ -124,6 +145,7 @@ def compare(*tables: Any, on_error: OnError = raise_error, **choices: Any) -> di
         context = {"set": areas.study.name} if areas.study.name else {}
         for name, rows in _tables(areas, loaded.validation, notes).items():
             result.setdefault(name, []).extend(row | context for row in rows)
+    _note_unused_sets(loaded, result["operating_points"], notes)
     result |= {"set_tests": sets.set_test_rows(caches), "models": [], "splits": []}
     if runs := dict.fromkeys((each.name, each.run) for each in loaded.sources if each.run):
         result["runs"] = [{"name": name, "path": str(run.absolute())} for name, run in runs]

@@ -12,7 +12,8 @@ from otoptic.stats.methods.curve import Curve
 from otoptic.stats.methods.delong import Estimate
 from otoptic.stats.methods.significance import Interval
 from otoptic.stats.options import Options
-from otoptic.stats.study import MACRO, Reads, Study
+from otoptic.stats.study import Reads, Study
+from otoptic.stats.terms import MACRO
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +83,11 @@ class Areas:
             f"needs two cases of each class: {curve.positives} positive, {curve.negatives} negative"
         )
 
-    def _interval(self, target: str, estimate: Estimate) -> tuple[str, Interval | None]:
-        """The method and its interval. Replicates that are all alike make no interval."""
-        if self.options.bootstrap:
-            found = bootstrap.percentile_interval(self.replicates[target][0])
-            if found is None or found[0] < found[1]:
-                return "bootstrap", found
-        elif self.options.delong:
-            return "delong", estimate.ci
+    def _interval(self, target: str, estimate: Estimate) -> tuple[str, Interval]:
         curves = [self.usable[name] for name in self.parts(target)]
-        units = self.study.units(self.reads)
-        return auc_score.METHOD, auc_score.score_interval(estimate, curves, units)
+        units, options = self.study.units(self.reads), self.options
+        replicates = self.replicates[target][0] if options.bootstrap else None
+        return auc_score.chosen_interval(estimate, curves, units, options.delong, replicates)
 
     def fields(self, target: str) -> Row:
         """The AUC with its interval and counts, as the fields of a result row."""
@@ -107,8 +102,8 @@ class Areas:
             "negatives": curve and curve.negatives,
         }
         resampled = self.replicates[target] if self.options.bootstrap and estimate else None
-        if resampled is not None:
-            row["se"] = np.nanstd(resampled[0], ddof=1) if bounds else None
+        if resampled is not None and method == "bootstrap":
+            row["se"] = np.nanstd(resampled[0], ddof=1)
         if partial := self.options.partial_range:
             row["partial_auc"] = self.partial_auc(target)
             row["partial_auc_standardised"] = partial.standardised(row["partial_auc"])

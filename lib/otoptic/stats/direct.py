@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from otoptic.errors import InputError, UsageError
-from otoptic.stats.methods.auc_score import score_interval
-from otoptic.stats.methods.bootstrap import percentile_interval, replicates
+from otoptic.stats.methods.auc_score import chosen_interval
+from otoptic.stats.methods.bootstrap import replicates
 from otoptic.stats.methods.curve import Curve, Rule
 from otoptic.stats.methods.delong import Estimate, Units, estimate, paired_test
 from otoptic.stats.methods.significance import Interval, Outcome
@@ -78,13 +78,8 @@ def auc_interval(
     curve = _curve(truth, scores)
     units = _units(curve, clusters)
     found = _estimate(curve, units)
-    if bootstrap:
-        bounds = percentile_interval(replicates([curve], units, bootstrap, seed)[0, 0])
-        if bounds and bounds[0] < bounds[1]:
-            return bounds
-    elif delong:
-        return found.ci
-    return score_interval(found, [curve], units)
+    resampled = replicates([curve], units, bootstrap, seed)[0, 0] if bootstrap else None
+    return chosen_interval(found, [curve], units, delong, resampled)[1]
 
 
 def delong_test(

@@ -14,9 +14,7 @@ import polars as pl
 from otoptic.stats.arrays import Bools, Floats, Ints, members
 from otoptic.stats.methods.confusion import Spread
 from otoptic.stats.methods.delong import Units
-
-MACRO = "macro"
-THIS_DATA = "this data"
+from otoptic.stats.terms import MACRO
 
 Role = Literal["model", "reader", "ensemble"]
 

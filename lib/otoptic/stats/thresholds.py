@@ -12,7 +12,8 @@ from otoptic.stats.ensembles import counterpart, looks_like_percent
 from otoptic.stats.methods.curve import Rule
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes
-from otoptic.stats.study import THIS_DATA, Decision, Rater, Reads, Study, highest
+from otoptic.stats.study import Decision, Rater, Reads, Study, highest
+from otoptic.stats.terms import ON_VALIDATION, PER_FOLD, THIS_DATA
 
 HALF = 0.5
 
@@ -57,20 +58,27 @@ def _per_fold(
     # Other folds' validation cases are this fold's test cases, so they cannot fill a gap.
     chosen = _filled(chosen, rater, notes)
     by_fold = replace(rater.by_fold, calls=rater.by_fold.scores >= chosen[position])
-    decision = Decision(rule, "validation, per fold", tuple(chosen.mean(axis=0).tolist()))
+    decision = Decision(rule, PER_FOLD, tuple(chosen.mean(axis=0).tolist()))
     reads = replace(rater.reads, calls=by_fold.per_case(validation.task).calls)
     return replace(rater, reads=reads, by_fold=by_fold, decision=decision)
 
 
-def _repeats_data(study: Study, rater: Rater, validation: Study, twin: Rater) -> bool:
-    """Whether validation reads are among those scored, as when one table is given twice."""
-    ours, theirs = rater.reads, twin.reads
+def _repeats_data(study: Study, ours: Reads, validation: Study, theirs: Reads) -> bool:
+    """Whether validation reads are among those scored, as when one table is given twice.
+
+    Reads that keep their folds are compared within each, since a fold validates on the cases that
+    others test.
+    """
     if study.ids is None or validation.ids is None:
         return np.array_equal(ours.scores, theirs.scores)
-    first = pl.DataFrame({"case": study.ids.gather(ours.cases), "a": ours.scores[:, 0]})
-    second = pl.DataFrame({"case": validation.ids.gather(theirs.cases), "b": theirs.scores[:, 0]})
-    both = first.join(second, on="case")
-    return bool(len(both)) and bool((both["a"] == both["b"]).all())
+
+    def frame(ids: pl.Series, reads: Reads) -> pl.DataFrame:
+        folds = np.zeros(len(reads.cases), int) if reads.folds is None else reads.folds
+        columns = {"case": ids.gather(reads.cases), "fold": folds, "score": reads.scores[:, 0]}
+        return pl.DataFrame(columns)
+
+    both = frame(study.ids, ours).join(frame(validation.ids, theirs), on=["case", "fold"])
+    return bool(len(both)) and bool((both["score"] == both["score_right"]).all())
 
 
 def _on_validation(
@@ -84,8 +92,11 @@ def _on_validation(
     if np.isnan(pooled).any():
         return None
     decided = _per_fold(rater, twin, validation, rule, notes)
-    decided = decided or _applied(rater, pooled, Decision(rule, "validation"))
-    if _repeats_data(study, rater, validation, twin):
+    ours, theirs = rater.by_fold, twin.by_fold
+    if not (decided and ours and theirs):
+        decided = _applied(rater, pooled, Decision(rule, ON_VALIDATION))
+        ours, theirs = rater.reads, twin.reads
+    if _repeats_data(study, ours, validation, theirs):
         return replace(decided, decision=replace(decided.decision, chosen_on=THIS_DATA))
     return decided
 

@@ -21,6 +21,7 @@ from otoptic.report.grids.cells import (
 from otoptic.report.grids.columns import (
     AUC,
     CLASS,
+    FLATTERED,
     METRICS,
     NAME,
     PAIR,
@@ -28,10 +29,12 @@ from otoptic.report.grids.columns import (
     metric_columns,
     outcome_columns,
     overall_then_classes,
+    starred,
+    with_stars,
 )
 from otoptic.report.results import Result, SetResult, section_title, sections_of, sets_of
+from otoptic.stats.terms import ON_VALIDATION, PER_FOLD, THIS_DATA
 
-FLATTERED = "* Threshold chosen on the data it is scored on, which flatters the decisions."
 INTERVALS = {
     "newcombe-delong": "Newcombe's score intervals, scaled to DeLong's variance",
     "delong": "DeLong's intervals",
@@ -39,15 +42,19 @@ INTERVALS = {
 }
 _RULES = {"youden": "Youden", "topleft": "top left"}
 _THRESHOLD_MARKS = {
-    "this data": FLATTERED,
-    "validation": "\u2020 Chosen on validation data.",
-    "validation, per fold": "\u2020 Mean of thresholds chosen on each fold's validation data.",
+    THIS_DATA: FLATTERED,
+    ON_VALIDATION: "\u2020 Chosen on validation data.",
+    PER_FOLD: "\u2020 Mean of thresholds chosen on each fold's validation data.",
 }
 
 
 def _interval_note(rows: list[Row]) -> str:
     methods = dict.fromkeys(row["ci_method"] for row in rows if row["ci"])
-    return f"With {'; or '.join(INTERVALS[name] for name in methods)}." if methods else ""
+    if not methods:
+        return ""
+    warnings = dict.fromkeys(row["warning"] for row in rows if "warning" in row)
+    text = f"With {'; or '.join(INTERVALS[name] for name in methods)}."
+    return " ".join([text, *(f"Caution: {warning}." for warning in warnings)])
 
 
 def area_grids(part: SetResult) -> Iterator[Grid]:
@@ -71,7 +78,7 @@ def area_grids(part: SetResult) -> Iterator[Grid]:
 
 def _threshold(row: Row) -> Cell:
     rule = _RULES.get(row["rule"]) or row["rule"].replace(":", " \u2265 ")
-    mark = {"this data": " *", None: ""}.get(row["chosen_on"], " \u2020")
+    mark = {THIS_DATA: " *", None: ""}.get(row["chosen_on"], " \u2020")
     if row["threshold"] is None:
         return Cell(rule + mark)
     return Cell(f"{row['threshold']:.4g}{mark}", rule)
@@ -102,7 +109,8 @@ def declined_grids(part: SetResult) -> Iterator[Grid]:
     ]
     title = "Cases declined as unfamiliar, and the figures on the rest, % (95% CI)"
     footnote = "Every other table counts the declined cases too, by the answer that was withheld."
-    return overall_then_classes(part, title, rows, columns, footnote)
+    for each in overall_then_classes(part, title, rows, columns, footnote):
+        yield with_stars(part, each)
 
 
 def _ratio_cell(key: str, row: Row) -> Cell:
@@ -117,7 +125,7 @@ def likelihood_grid(part: SetResult) -> Grid:
         Column("Positive result", partial(_ratio_cell, "lr_positive")),
         Column("Negative result", partial(_ratio_cell, "lr_negative")),
     ]
-    return grid("Likelihood ratios (95% CI)", rows, [*naming(part), *columns])
+    return with_stars(part, grid("Likelihood ratios (95% CI)", rows, [*naming(part), *columns]))
 
 
 def naming(part: SetResult) -> list[Column]:
@@ -153,7 +161,7 @@ def probability_grid(part: SetResult) -> Grid:
 def correctness_grid(part: SetResult) -> Grid:
     columns = [*PAIR, TEST, *outcome_columns(1, 100), count("Cases", "cases")]
     found = grid("Correctness per case, % of cases", part["correctness"], columns)
-    return replace(found, minor=True)
+    return replace(with_stars(part, found), minor=True)
 
 
 def set_grids(section: Result) -> list[Grid]:
@@ -173,8 +181,7 @@ def summary_grid(result: Result) -> Grid:
         for part in sets_of(section):
             curve, calls = part.main_row("curves"), part.main_row("operating_points")
             if curve and calls:
-                mark = " *" if calls["chosen_on"] == "this data" else ""
-                names = {"section": section_title(section), "name": curve["name"] + mark}
+                names = {"section": section_title(section), "name": starred(part, curve["name"])}
                 rows.append(curve | calls | names)
     columns = [
         words("Section", "section"),
@@ -184,26 +191,27 @@ def summary_grid(result: Result) -> Grid:
     ]
     columns += metric_columns(["accuracy", "sensitivity", "specificity"])
     footnote = "Macro means where there are several classes; proportions in %."
-    if any(row["chosen_on"] == "this data" for row in rows):
+    if any(row["chosen_on"] == THIS_DATA for row in rows):
         footnote += f" {FLATTERED}"
     return grid("The main model of each section (95% CI)", rows, columns, footnote)
 
 
-def _matrix_grid(row: Row) -> Grid:
+def _matrix_grid(part: SetResult, row: Row) -> Grid:
     lines = [
         [Cell(name), *(Cell(f"{each:,}") for each in line)]
         for name, line in zip(row["classes"], row["matrix"], strict=True)
     ]
     columns = [words("", ""), *(count(name, "") for name in row["classes"])]
-    return Grid(f"Confusion matrix of {row['name']}: rows true, columns predicted", columns, lines)
+    title = f"Confusion matrix of {starred(part, row['name'])}: rows true, columns predicted"
+    return Grid(title, columns, lines, FLATTERED if row["name"] in part.flattered else "")
 
 
 def count_grid(part: SetResult) -> Grid:
     cells = [count(name.upper(), name) for name in ("tp", "fp", "fn", "tn")]
     rows = [row for row in part["operating_points"] if "tp" in row]
     each = {"binary": "", "multiclass": ", per class", "multilabel": ", per label"}[part.task]
-    return grid(f"Confusion matrix{each}", rows, [*naming(part), *cells])
+    return with_stars(part, grid(f"Confusion matrix{each}", rows, [*naming(part), *cells]))
 
 
 def matrix_grids(part: SetResult) -> list[Grid]:
-    return [] if part.binary else [_matrix_grid(row) for row in part["confusion"]]
+    return [] if part.binary else [_matrix_grid(part, row) for row in part["confusion"]]

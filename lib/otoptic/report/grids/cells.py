@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 Row = dict[str, Any]
 MINUS, DASH, INFINITY = "\u2212", "\u2013", "\u221e"
+NO_INTERVAL = "no interval: the method fails here"
+
+_MOST_DIGITS = 6
 
 
 class Cell(NamedTuple):
@@ -64,10 +67,14 @@ def fixed(value: float | None, digits: int = 3, scale: float = 1) -> str:
 
 
 def span(ends: Sequence[float | None] | None, digits: int = 3, scale: float = 1) -> str:
+    """An interval, with as many more digits as tell its ends apart. No true one has no width."""
     if not ends:
         return ""
-    low, high = (fixed(end, digits, scale) or INFINITY for end in ends)
-    return f"{low} to {high}" if MINUS in low else f"{low}{DASH}{high}"
+    for shown in range(digits, _MOST_DIGITS + 1):
+        low, high = (fixed(end, shown, scale) or INFINITY for end in ends)
+        if low != high:
+            return f"{low} to {high}" if MINUS in low else f"{low}{DASH}{high}"
+    return NO_INTERVAL
 
 
 def p_text(p: float | None) -> str:

@@ -17,6 +17,7 @@ from otoptic.report.grids.cells import (
 )
 from otoptic.report.results import SetResult
 
+FLATTERED = "* Threshold chosen on the data it is scored on, which flatters the decisions."
 METRICS = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -67,7 +68,8 @@ def outcome_columns(digits: int = 3, scale: float = 1) -> list[Column]:
     """What a test found."""
 
     def difference(row: Row) -> Cell:
-        return Cell(fixed(row["difference"], digits, scale), span(row["ci"], digits, scale))
+        bounds = "no variance" if row["se"] == 0 else span(row["ci"], digits, scale)
+        return Cell(fixed(row["difference"], digits, scale), bounds)
 
     return [
         Column("A \u2212 B (95% CI)", difference),
@@ -98,6 +100,26 @@ def overall_then_classes(
     each = "label" if part.task == "multilabel" else "class"
     classes = [row for row in rows if row["class"] != part.headline]
     yield replace(grid(f"{title}, per {each}", classes, columns, footnote), minor=minor)
+
+
+def starred(part: SetResult, name: str) -> str:
+    """A rater's name, with the mark that `FLATTERED` explains if its threshold calls for one."""
+    return f"{name} *" if name in part.flattered else name
+
+
+def with_stars(part: SetResult, found: Grid) -> Grid:
+    """A table of decisions, with such raters marked."""
+    naming = [column in (NAME, *PAIR) for column in found.columns]
+    rows = [
+        [
+            Cell(starred(part, cell.text)) if is_name else cell
+            for cell, is_name in zip(row, naming, strict=True)
+        ]
+        for row in found.rows
+    ]
+    if rows == found.rows:
+        return found
+    return replace(found, rows=rows, footnote=f"{found.footnote} {FLATTERED}".strip())
 
 
 def pivot(rows: Iterable[Row], keys: Sequence[str]) -> list[Row]:

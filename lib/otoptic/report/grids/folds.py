@@ -13,6 +13,7 @@ from otoptic.report.grids.columns import (
     overall_then_classes,
     pivot,
     scale_of,
+    with_stars,
 )
 from otoptic.report.results import SetResult
 
@@ -58,5 +59,5 @@ def _tests(part: SetResult) -> Iterator[Grid]:
 
 def fold_grids(part: SetResult) -> list[Grid]:
     """Details, unless the analysis was asked to show them."""
-    found = [*_spreads(part), *_tests(part)]
+    found = [with_stars(part, each) for each in (*_spreads(part), *_tests(part))]
     return found if part.show_folds else [replace(each, minor=True) for each in found]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from otoptic.report.grids.cells import Column, Grid, Row, count, grid, number, words
-from otoptic.report.grids.columns import NAME, PAIR, TEST, outcome_columns
+from otoptic.report.grids.columns import NAME, PAIR, TEST, outcome_columns, with_stars
 from otoptic.report.results import SetResult
 
 _READERS, _CASES = count("Readers", "readers"), count("Cases", "cases")
@@ -26,12 +26,17 @@ def panel_grids(part: SetResult) -> Iterator[Grid]:
     yield grid("Readers' mean", part["reader_means"], columns)
     means = number("Mean A", "mean_a"), number("Mean B", "mean_b")
     columns = [*PAIR, Column("Of", _metric, words=True), _READERS, *means, *outcome_columns()]
-    yield grid("Obuchowski-Rockette test, readers and cases random", part["reader_tests"], columns)
+    tests = grid(
+        "Obuchowski-Rockette test, readers and cases random", part["reader_tests"], columns
+    )
+    by_decisions = any(row["metric"] != "auc" for row in part["reader_tests"])
+    yield with_stars(part, tests) if by_decisions else tests
 
 
 def agreement_grids(part: SetResult) -> Iterator[Grid]:
     columns = [*PAIR, TEST, *outcome_columns(1, 100)]
-    yield grid("Correctness of a model and the readers, % of cases", part["anova"], columns)
+    title = "Correctness of a model and the readers, % of cases"
+    yield with_stars(part, grid(title, part["anova"], columns))
     value, of = number("Agreement (95% CI)", "value", 2, ci="ci"), words("Of", "of")
     panels = [row for row in part["agreement"] if "b" not in row]
     columns = [words("Name", "a"), of, replace(TEST, heading="Measure"), _READERS, _CASES, value]

@@ -11,6 +11,7 @@ from otoptic.report.grids.columns import (
     metric_columns,
     overall_then_classes,
     pivot,
+    with_stars,
 )
 from otoptic.report.results import SetResult
 
@@ -28,12 +29,13 @@ def subgroup_grids(part: SetResult, names: Container[str]) -> Iterator[Grid]:
     columns = [NAME, by, words("Subgroup", "subgroup"), CLASS, count("Cases", "cases")]
     columns += [number("AUC", "auc", ci="ci")]
     columns += metric_columns(["accuracy", "sensitivity", "specificity", "precision", "f1"])
-    yield from overall_then_classes(part, "Subgroups (95% CI)", rows, columns)
+    found = list(overall_then_classes(part, "Subgroups (95% CI)", rows, columns))
     tests = [Column(heading, partial(_p_cell, name)) for name, heading in METRICS.items()]
-    yield from overall_then_classes(
+    found += overall_then_classes(
         part,
         "Differences between subgroups, Holm p (raw p)",
         pivot(tested, ("name", "by", "class", "over")),
         [NAME, by, CLASS, words("Over", "over"), *tests],
         minor=False,
     )
+    return (with_stars(part, each) for each in found)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from otoptic.figures import new_figure
 from otoptic.report.grids.cells import Row
-from otoptic.report.plots.matrices import draw_confusion
+from otoptic.report.plots.matrices import draw_confusion, matrix_title
 from otoptic.report.plots.roc import INSIDE_ENTRIES, draw_panel
 from otoptic.report.plots.roc_panels import lead_panel
 from otoptic.report.plots.text import LETTER_IN, short
@@ -54,5 +54,6 @@ def lead_figure(section: Result) -> Iterator["Figure"]:
             )
             legend.remove()
         if matrix:
-            draw_confusion(row[1], matrix, f"In the {short(part.name)} set" if part.name else "")
+            title = f"In the {short(part.name)} set" if part.name else ""
+            draw_confusion(row[1], matrix, matrix_title(part, title, part.primary))
         yield figure

@@ -43,6 +43,11 @@ def _write(axes: "Axes", row: int, column: int, text: str, shade: float) -> None
     label.set_in_layout(False)
 
 
+def matrix_title(part: SetResult, title: str, name: str) -> str:
+    """With any caveat about its rater's threshold, since a figure travels without its page."""
+    return f"{title}\nthreshold chosen on these cases".strip() if name in part.flattered else title
+
+
 def draw_confusion(axes: "Axes", found: Row, title: str) -> None:
     counts = np.array(found["matrix"])
     share = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -63,7 +68,7 @@ def matrices(parts: Sequence[SetResult]) -> list[tuple[str, Row]]:
         models = {row["name"] for row in part["curves"] if row["role"] != "reader"}
         context = f", {short(part.name)}" if part.name and len(parts) > 1 else ""
         rows = [row for row in part["confusion"] if row["name"] in models or not models]
-        found += [(short(row["name"]) + context, row) for row in rows]
+        found += [(matrix_title(part, short(r["name"]) + context, r["name"]), r) for r in rows]
     return found
 
 
@@ -71,7 +76,7 @@ def label_matrices(part: SetResult) -> list[tuple[str, Row]]:
     """The primary model's matrix for each label of a multi-label task."""
     return [
         (
-            f"{short(row['name'], 20)}: {short(row['class'], 20)}",
+            matrix_title(part, f"{short(row['name'], 20)}: {short(row['class'], 20)}", row["name"]),
             {"classes": ["no", "yes"], "matrix": [[row["tn"], row["fp"]], [row["fn"], row["tp"]]]},
         )
         for row in part["operating_points"]

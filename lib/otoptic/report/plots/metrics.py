@@ -8,7 +8,7 @@ import numpy as np
 
 from otoptic.figures import COLOURS, new_figure
 from otoptic.report.grids.cells import Row
-from otoptic.report.grids.columns import METRICS
+from otoptic.report.grids.columns import METRICS, starred
 from otoptic.report.plots.text import say_if_cut, short
 from otoptic.report.results import SetResult
 
@@ -65,7 +65,7 @@ def class_figure(part: SetResult) -> Iterator["Figure"]:
         handles = [
             panels[0].plot([], [], _MARKERS[at], color=COLOURS[at], ms=4)[0] for at in styles
         ]
-        labels = [short(name, 40) for name in models]
+        labels = [short(starred(part, name), 40) for name in models]
         figure.legend(handles, labels, loc="outside lower center", ncols=4, fontsize=8)
         say_if_cut(figure, "models", len(part.models), len(COLOURS))
         say_if_cut(figure, "classes", len(part.classes), MAX_CLASSES)
@@ -89,7 +89,7 @@ def fold_figure(part: SetResult) -> Iterator["Figure"]:
             spread = y + np.linspace(-0.25, 0.25, len(values))
             axes.plot(values, spread, "o", color=colour, markersize=3.5, alpha=0.6)
             axes.errorbar(row["mean"], y, xerr=row["sd"], fmt="|", color="0.15", ms=12, lw=1)
-        axes.set_yticks(range(len(rows)), [short(row["name"], 40) for row in rows])
+        axes.set_yticks(range(len(rows)), [short(starred(part, r["name"]), 40) for r in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Accuracy")
         axes.set_xlim(right=min(axes.get_xlim()[1], 1.01))
         yield figure

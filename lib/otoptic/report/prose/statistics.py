@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from otoptic.report.prose.words import listed
 from otoptic.report.results import Result
+from otoptic.stats.terms import THIS_DATA
 
 _TESTED = (
     "comparisons",
@@ -94,7 +95,7 @@ def _decisions(section: Result) -> Iterator[str]:
         if aim := aim_of(rule):
             mark, data = (
                 ("*", "the data they are scored on")
-                if where == "this data"
+                if where == THIS_DATA
                 else ("†", "validation data")
             )
             yield f"Thresholds marked {mark} were chosen to {aim} on {data}."

@@ -47,6 +47,10 @@ def _cases(part: SetResult) -> str:
     return f"{counted(cohort['cases'], 'case')}{clusters} ({classes})"
 
 
+def _flattery(part: SetResult) -> str:
+    return ", at a threshold chosen on these cases" if part.primary in part.flattered else ""
+
+
 def _accuracy(part: SetResult) -> Iterator[str]:
     curve, calls = part.main_row("curves"), part.main_row("operating_points")
     yield f"The model {part.primary} was tested{_design(part)} on {_cases(part)}."
@@ -58,11 +62,8 @@ def _accuracy(part: SetResult) -> Iterator[str]:
     metrics = ["accuracy"] if part.task == "multiclass" else ["sensitivity", "specificity"]
     found = [f"{name} was {percent(calls, name)}" for name in metrics if calls[name] is not None]
     mean = "macro-mean " if part.task == "multilabel" else ""
-    flattered = (
-        ", at a threshold chosen on these cases" if calls["chosen_on"] == "this data" else ""
-    )
     if found:
-        yield f"Its {mean}{listed(found)}{flattered}."
+        yield f"Its {mean}{listed(found)}{_flattery(part)}."
 
 
 def _other_sets(first: SetResult, others: list[SetResult]) -> Iterator[str]:
@@ -110,11 +111,12 @@ def _readers(parts: list[SetResult]) -> Iterator[str]:
         for row in part["reader_tests"]:
             if row["a"] == part.primary and row["p"] is not None:
                 metric = "AUC" if row["metric"] == "auc" else "balanced accuracy"
+                flattery = "" if row["metric"] == "auc" else _flattery(part)
                 where = f"In the {part.name} set, on" if len(parts) > 1 else "On"
                 yield (
                     f"{where} the cases of {counted(row['readers'], 'reader')}, its {metric} was "
                     f"{fixed(row['mean_a'])} and their mean {fixed(row['mean_b'])} "
-                    f"({p_value(row)})."
+                    f"({p_value(row)}){flattery}."
                 )
                 return
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from otoptic.report.grids.cells import Row, fixed, span
+from otoptic.report.grids.cells import NO_INTERVAL, Row, fixed, span
 
 MAX_LISTED = 8
 
@@ -28,6 +28,7 @@ def between(values: Iterable[float]) -> str:
 def estimate(row: Row, key: str, ci: str = "", digits: int = 3, label: str = "") -> str:
     """`0.853 (0.771-0.908)`, rounded as in the tables."""
     bounds = span(row.get(ci or f"{key}_ci"), digits)
+    label = "" if bounds == NO_INTERVAL else label
     return fixed(row[key], digits) + (f" ({label}{bounds})" if bounds else "")
 
 

@@ -9,7 +9,8 @@ from otoptic.stats.methods import agreement, confusion
 from otoptic.stats.methods.confusion import Metric
 from otoptic.stats.options import Options
 from otoptic.stats.results import outcome_fields, with_holm
-from otoptic.stats.study import MACRO, Rater, Reads, Study, in_common
+from otoptic.stats.study import Rater, Reads, Study, in_common
+from otoptic.stats.terms import MACRO
 from otoptic.stats.thresholds import has_firm_calls
 
 ALL_COMBINATIONS_UP_TO = 3  # labels; with more, the joint matrix shows those that occur

@@ -1,6 +1,6 @@
 """The `curves`, `comparisons` and `shapes` tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,12 +9,14 @@ from otoptic.stats.arrays import Floats, Row
 from otoptic.stats.methods import delong
 from otoptic.stats.methods.bootstrap import bootstrap_test
 from otoptic.stats.methods.curve import Curve
-from otoptic.stats.methods.significance import Outcome
+from otoptic.stats.methods.significance import ROUNDING, Outcome
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.study import MACRO, Rater, Study, in_common
+from otoptic.stats.study import Rater, Study, in_common
+from otoptic.stats.terms import MACRO
 
 SHAPE_STEPS = 500  # a drawn curve is right to this fraction of an axis
 FOLD_GRID = np.linspace(0, 1, 101)
+_FLAGS = {"delong": "--delong", "bootstrap": "--bootstrap"}
 
 
 def _remark(study: Study, row: Row, notes: Notes) -> None:
@@ -26,8 +28,27 @@ def _remark(study: Study, row: Row, notes: Notes) -> None:
         hint = f"a higher score is taken to mean {row['class']}"
         hint += "; if not, check --positive" if study.task.kind == "binary" else ""
         notes.add(study.where(f"{name} has an AUC below 0.5: {hint}"))
-    elif row["auc"] == 1 and row["ci_method"] == "delong":
-        notes.add("by DeLong's method an AUC of 1 has no variance, so its interval is too short")
+
+
+def _warning(row: Row) -> str | None:
+    """Why an AUC's interval cannot be trusted. The default one holds at 0 and 1 too."""
+    if row.get("ci_method") not in _FLAGS or not row["ci"]:
+        return None
+    (low, high), flag = row["ci"], _FLAGS[row["ci_method"]]
+    remedy = f"leave out {flag} for one that holds"
+    if high - low <= ROUNDING:
+        return f"{flag} fails where an AUC has no variance, and gives no real interval; {remedy}"
+    if low <= 0 or high >= 1:
+        return f"an interval from {flag} that reaches 0 or 1 is too short; {remedy}"
+    return None
+
+
+def with_warnings(rows: Iterable[Row], notes: Notes) -> Iterator[Row]:
+    """Give the rows whose AUC has such an interval a `warning`, which is also a note."""
+    for row in rows:
+        if warning := _warning(row):
+            notes.add(warning)
+        yield row | {"warning": warning} if warning else row
 
 
 def curve_rows(study: Study, areas: AreaCache, notes: Notes) -> Iterator[Row]:

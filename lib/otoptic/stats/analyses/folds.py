@@ -12,7 +12,8 @@ from otoptic.stats.methods import confusion
 from otoptic.stats.methods.curve import Curve
 from otoptic.stats.methods.significance import Interval, Outcome, interval, paired_t
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.study import MACRO, Rater, Reads, Study
+from otoptic.stats.study import Rater, Reads, Study
+from otoptic.stats.terms import MACRO
 
 FoldValues = dict[tuple[str, str], Floats]
 """For each (class, metric), its value in each fold; NaN where a fold cannot give it."""

@@ -16,7 +16,8 @@ from otoptic.stats.methods.significance import clipped, one_way_anova
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
 from otoptic.stats.selection import select
-from otoptic.stats.study import THIS_DATA, Rater, Reads, Study, in_common
+from otoptic.stats.study import Rater, Reads, Study, in_common
+from otoptic.stats.terms import THIS_DATA
 from otoptic.stats.thresholds import has_firm_calls
 
 MAX_RATING_LEVELS = 10  # with more, two reads are compared by their calls

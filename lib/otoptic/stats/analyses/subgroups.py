@@ -15,7 +15,8 @@ from otoptic.stats.methods import agreement, delong
 from otoptic.stats.methods.significance import Outcome, one_way_anova, student_t
 from otoptic.stats.options import Options
 from otoptic.stats.results import Notes, outcome_fields, with_holm
-from otoptic.stats.study import MACRO, Rater, Reads, Study
+from otoptic.stats.study import Rater, Reads, Study
+from otoptic.stats.terms import MACRO
 from otoptic.tables.classes import band_names
 
 MAX_LEVELS = 50

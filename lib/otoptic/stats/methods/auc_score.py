@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from otoptic.stats.arrays import Floats
+from otoptic.stats.methods.bootstrap import percentile_interval
 from otoptic.stats.methods.curve import Curve
 from otoptic.stats.methods.delong import Estimate, Units
 from otoptic.stats.methods.significance import ROUNDING, Interval, Z
@@ -44,6 +46,23 @@ class _Sizes:
         others = (self.positives + self.negatives) / 2 - 1
         shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
         return auc * (1 - auc) * (1 + others * shape) / (self.positives * self.negatives)
+
+
+def chosen_interval(
+    estimate: Estimate,
+    curves: Sequence[Curve],
+    units: Units,
+    delong: bool,
+    replicates: Floats | None,
+) -> tuple[str, Interval]:
+    """The method asked for and its interval. Replicates that are all alike make no interval."""
+    if replicates is not None:
+        bounds = percentile_interval(replicates)
+        if bounds and bounds[0] < bounds[1]:
+            return "bootstrap", bounds
+    elif delong:
+        return "delong", estimate.ci
+    return METHOD, score_interval(estimate, curves, units)
 
 
 def score_interval(estimate: Estimate, curves: Sequence[Curve], units: Units) -> Interval:

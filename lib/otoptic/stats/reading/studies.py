@@ -25,6 +25,8 @@ class Loaded:
     studies: list[Study]
     validation: Study | None
     """The cases on which thresholds are chosen."""
+    held_back: list[str]
+    """The sets of the given tables that are reported only if `--set` names them."""
 
 
 def _reported(sets: Sets, options: Options) -> list[str | None]:
@@ -88,9 +90,9 @@ def load(
         return gather_raters(cohort, parts, cases, folds, options, notes)
 
     studies = [study(name, sets[name], notes) for name in _reported(sets, options)]
-    left = [name for name in sets if name not in [each.name for each in studies]]
-    if left and not options.sets and len(every) == len(given):
-        notes.add(f"not reported unless --set names them: {some(left)}")
+    reported = [each.name for each in studies]
+    given_sets = (name for name, parts in sets.items() if any(s.source in given for s, _ in parts))
+    held_back = [] if options.sets else [n for n in given_sets if n and n not in reported]
     if not any(each.raters for each in studies):
         raise InputError("no case has both a truth and a score", sheets[0].table.source)
     has_validation = bool(options.validation or tuning_name)
@@ -98,4 +100,5 @@ def load(
         [sheet.source for sheet in sheets],
         [each for each in studies if each.raters],
         study(tuning_name, tuning[tuning_name], quiet) if has_validation else None,
+        held_back,
     )

@@ -18,7 +18,8 @@ from otoptic.stats.reading.columns import (
     names_a_rater,
 )
 from otoptic.stats.results import Notes
-from otoptic.stats.study import MACRO, Task
+from otoptic.stats.study import Task
+from otoptic.stats.terms import MACRO
 from otoptic.tables import Table
 from otoptic.tables.classes import (
     MAX_CLASSES,
