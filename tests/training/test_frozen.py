@@ -87,6 +87,29 @@ def test_features_go_on_from_where_a_kill_left_them(run, photos, tmp_path, monke
     assert (tmp_path / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
 
 
+def test_runs_share_features_only_in_a_named_folder_and_only_if_they_are_the_same(
+    run, photos, tmp_path, monkeypatch
+):
+    computed, pooled = [], Extractor._pooled
+    monkeypatch.setattr(Extractor, "_pooled", lambda *given: computed.append(1) or pooled(*given))
+
+    def computed_for(name, *settings, **options):
+        computed.clear()
+        trained(plan_of("best", photos, *TINY, *settings, folds=2, **options), tmp_path / name)
+        return len(computed)
+
+    assert [computed_for("unasked"), computed_for("unasked again")] == [40, 40]
+    monkeypatch.setenv("OTOPTIC_FEATURES", str(kept := tmp_path / "features"))
+    assert computed_for("first", positive="bacterial") == 40
+    damaged = next(kept.iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:-4] + b"flaw")
+    assert computed_for("other labels") == 1
+    predictions = [folder / "predictions.csv" for folder in (run, tmp_path / "other labels")]
+    assert predictions[0].read_bytes() == predictions[1].read_bytes()
+    assert computed_for("other views", "views.rotations_deg=[90]") == 40
+    assert computed_for("other weights", seed=1) == 40
+
+
 def test_named_validation_rows_calibrate_but_are_not_fitted(photos, tmp_path):
     records = [
         {"image": photos.parent / row["image"], "label": row["label"], "part": part}

@@ -15,6 +15,7 @@ from otoptic.records import Record
 from otoptic.training.card import BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE
 from otoptic.training.fitting.pixel_cache import each_decoded
 from otoptic.training.frozen.backbone import FrozenBackbone, frozen_backbone
+from otoptic.training.frozen.reuse import reusing
 from otoptic.training.preprocess import resolve_input
 from otoptic.training.recipe import Recipe
 from otoptic.training.recipe_files import load_recipe
@@ -50,9 +51,10 @@ class Extractor:
         """The records' features, in order."""
         forward = self._on_keras() if self.accelerated else self._on_onnx_runtime()
         size, workers = (_GPU_BATCH, 1) if self.accelerated else (1, cores())
+        compute = reusing(partial(self._pooled, forward, self.pools), self._settings, self.shape)
         inputs = each_decoded(records, self.recipe.input)
         batches = iter(lambda: list(islice(inputs, size)), [])
-        for pooled in ordered_map(partial(self._pooled, forward, self.pools), batches, workers):
+        for pooled in ordered_map(compute, batches, workers):
             yield from pooled
 
     def cached(self, path: Path, records: Sequence[Record], advance: Callable) -> np.ndarray:
@@ -67,7 +69,15 @@ class Extractor:
                 advance()
         return np.fromfile(path, np.float32).reshape(len(records), *self.shape)
 
-    def _pooled(self, forward: Forward, pools: np.ndarray, inputs: list[np.ndarray]) -> np.ndarray:
+    @property
+    def _settings(self) -> list:
+        """All that decides the features of a decoded input."""
+        backbone = self.backbone.facts.file_hashes[BACKBONE_ONNX_FILE]
+        return [backbone, repr(self.recipe.views), self.pools, self.accelerated]
+
+    def _pooled(
+        self, forward: Forward, pools: np.ndarray, inputs: Sequence[np.ndarray]
+    ) -> np.ndarray:
         by_view = zip(*(each_view(pixels, self.recipe.views) for pixels in inputs), strict=True)
         maps = (forward(np.stack(views, dtype=np.float32)) for views in by_view)
         return np.stack([np.einsum("nrcf,prc->npf", each, pools) for each in maps], axis=1)
