@@ -173,13 +173,10 @@ def _to_stdout(scans: list[str], settings: "Settings", suffix: str) -> None:
         raise one_only
     if len({ear.shape for ear, _ in ears}) > 1:
         raise UsageError("the ears' series differ in spacing: add --size, --side, or -o DIR")
-    box = settings.box
-    if suffix == ".npy" and box != ct.Box(box.size):
-        log.warning("a bare array does not record its spacing, axes or centre; -o DIR does")
     if settings.specimen and len(ears) == 1:
         log.info("%s: a %s ear", record["case"], ears[0][1]["side"] or "hand-placed")
     voxels = np.stack([ear for ear, _ in ears]) if len(ears) > 1 else ears[0][0]
-    write(regions.region_bytes(suffix, voxels, ears[0][1]))
+    write(regions.region_bytes(suffix, voxels, *(cut for _, cut in ears)))
 
 
 main = Command(

@@ -8,7 +8,8 @@ takes a voxel's three indices to LPS millimetres.
 import io
 import math
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -32,8 +33,12 @@ CenterOn = Literal["hsc", "both"]  # the horizontal canal, or midway to the audi
 
 # NumPy parses a header with `ast`, which in Python 3.11 can fail if two threads use it at once.
 _ONE_HEADER_AT_A_TIME = threading.Lock()
-# What a NIfTI region says of itself in its description, in case it travels without its record.
-_NIFTI_NOTES = {"otoptic:aligned": ("aligned", True), "otoptic:both": ("center_on", "both")}
+# A region says how it was cut in a note, since it may travel without its record. The note is this
+# mark and JSON. It follows an array's last voxel, where NumPy stops reading.
+_NOTE_MARK = b"otoptic:"
+_MAX_NOTE_BYTES = 2**16
+# A NIfTI header has the rest, and 80 characters for its description.
+_NIFTI_NOTED = ("mirror", "aligned", "center_on", "slice_mm")
 _Length = Annotated[float, msgspec.Meta(gt=0)]
 _Row = tuple[float, float, float, float]
 
@@ -50,6 +55,9 @@ class _Geometry(msgspec.Struct):
     aligned: bool = False
     center_on: CenterOn = "hsc"
     slice_mm: float | None = None
+
+
+_ARRAY_NOTED = tuple(name for name in _Geometry.__struct_fields__ if name != "side")
 
 
 @dataclass(frozen=True)
@@ -108,11 +116,12 @@ def read_regions(source: Source | Record) -> list[Region]:
     if "case" in saved and Path(record["case"]).name == Path(case_of(path)).name:
         record["case"] = saved["case"]
     if path.suffix.lower() == ".npy":
-        voxels = _read_array(path)
+        voxels, cuts = _read_array(path)
     else:
-        voxels, header = _read_nifti(path, reorient=not saved)
-        record |= header
-    return _ears(_region(voxels, record))
+        voxels, cuts = _read_nifti(path, reorient=not saved)
+    if voxels.ndim == 3:
+        return [_region(voxels, record | cuts[0])]
+    return _pair(voxels, record, cuts)
 
 
 def region_of(voxels: np.ndarray, record: Record) -> Region:
@@ -160,20 +169,14 @@ def _region(voxels: np.ndarray, record: Record) -> Region:
     )
 
 
-def _ears(region: Region) -> list[Region]:
-    if region.voxels.ndim == 3:
-        return [region]
-    if region.side:
-        return [replace(region, voxels=region.voxels[SIDES.index(region.side)])]
-    case = region.record["case"]
+def _pair(voxels: np.ndarray, record: Record, cuts: Sequence[Record]) -> list[Region]:
+    """Both ears of a two-ear array, or the one that the record names."""
+    if named := _region(voxels, record).side:
+        index = SIDES.index(named)
+        return [_region(voxels[index], record | cuts[index])]
     return [
-        replace(
-            region,
-            voxels=voxels,
-            side=side,
-            record=region.record | {"case": f"{case}:{side}", "side": side},
-        )
-        for side, voxels in zip(SIDES, region.voxels, strict=True)
+        _region(ear, record | cut | {"case": f"{record['case']}:{side}", "side": side})
+        for side, ear, cut in zip(SIDES, voxels, cuts, strict=True)
     ]
 
 
@@ -187,15 +190,19 @@ def _check_layout(shape: tuple[int, ...], dtype: np.dtype, path: Source | None) 
         raise InputError(f"{shape} is {limit}; ct-roi cuts regions from a scan", path)
 
 
-def _read_array(path: Path) -> np.ndarray:
+def _read_array(path: Path) -> tuple[np.ndarray, list[Record]]:
+    """The voxels, and what the file says of how each ear was cut."""
     with parsing(".npy", path), _ONE_HEADER_AT_A_TIME:
         # Mapping never unpickles, and shows the shape before any memory is spent on it.
         mapped = np.lib.format.open_memmap(path, mode="r")
     _check_layout(mapped.shape, mapped.dtype, path)
-    return np.array(mapped, dtype=mapped.dtype.newbyteorder("="), order="C")
+    with path.open("rb") as file:
+        file.seek(mapped.offset + mapped.nbytes)
+        cuts = _read_note(file.read(_MAX_NOTE_BYTES), 1 if mapped.ndim == 3 else 2, path)
+    return np.array(mapped, dtype=mapped.dtype.newbyteorder("="), order="C"), cuts
 
 
-def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
+def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, list[Record]]:
     from nibabel import orientations
 
     image, affine = open_nifti(path)
@@ -203,8 +210,7 @@ def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
     voxels = np.concatenate(list(nifti_slabs(image, path)), axis=2)
     stored = orientations.io_orientation(image.affine)
     mirrored = image.header["intent_name"] == b"mirrored"
-    words = image.header["descrip"].item().decode(errors="replace").split()
-    noted: Record = dict(_NIFTI_NOTES[word] for word in words if word in _NIFTI_NOTES)
+    (noted,) = _read_note(image.header["descrip"].item(), 1, path)
     if reorient and not noted.get("aligned"):  # the ear's axes may point any way in the patient
         wanted = orientations.axcodes2ornt("PRS" if mirrored else "PLS")
         turn = orientations.ornt_transform(stored, wanted)
@@ -212,7 +218,24 @@ def _read_nifti(path: Path, reorient: bool) -> tuple[np.ndarray, Record]:
         voxels = orientations.apply_orientation(voxels, turn)
     spacing_mm = np.linalg.norm(affine[:3, :3], axis=0).round(5)
     header = {"spacing": spacing_mm.tolist(), "affine": affine.tolist(), "mirrored": bool(mirrored)}
-    return np.ascontiguousarray(voxels), header | noted
+    return np.ascontiguousarray(voxels), [noted | header]
+
+
+def _note(records: Sequence[Record], names: Sequence[str]) -> bytes:
+    """A line of JSON for each ear."""
+    cuts = ({name: record[name] for name in names if name in record} for record in records)
+    return _NOTE_MARK + b"".join(map(to_json, cuts))
+
+
+def _read_note(note: bytes, ears: int, path: Path) -> list[Record]:
+    """Each ear's fields; none, if the file was written without a note."""
+    if not note.startswith(_NOTE_MARK):
+        return [{}] * ears
+    with parsing("region", path):
+        cuts = msgspec.json.Decoder(Record).decode_lines(note.removeprefix(_NOTE_MARK))
+        if len(cuts) != ears:
+            raise ValueError("its note of how it was cut is damaged")
+    return [{name: cut[name] for name in _ARRAY_NOTED if name in cut} for cut in cuts]
 
 
 def array_bytes(voxels: np.ndarray) -> bytes:
@@ -221,13 +244,16 @@ def array_bytes(voxels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def region_bytes(name: Source, voxels: np.ndarray, record: Record) -> bytes:
-    """One ear in the format that a file name, or just its suffix, asks for."""
+def region_bytes(name: Source, voxels: np.ndarray, *records: Record) -> bytes:
+    """An ear in the format that a file name, or just its suffix, asks for.
+
+    A `.npy` may hold a pair of ears, with a record for each.
+    """
     if str(name).endswith(".npy"):
-        return array_bytes(voxels)
-    notes = [note for note, (field, value) in _NIFTI_NOTES.items() if record.get(field) == value]
-    affine = np.array(record["affine"])
-    return nifti_bytes(name, voxels, affine, record["mirrored"], " ".join(notes))
+        return array_bytes(voxels) + _note(records, _ARRAY_NOTED)
+    (record,) = records
+    note = _note(records, _NIFTI_NOTED).decode().strip()
+    return nifti_bytes(name, voxels, np.array(record["affine"]), record["mirrored"], note)
 
 
 def write_region(path: Source, voxels: np.ndarray, record: Record) -> Record:

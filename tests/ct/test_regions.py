@@ -68,6 +68,29 @@ def test_a_mirrored_nifti_says_so_without_its_record(tmp_path):
     assert region.mirrored and np.array_equal(region.voxels, VOXELS)
 
 
+@pytest.mark.parametrize(("first", "second"), [(".npy", ".nii"), (".nii", ".npy")])
+def test_a_region_keeps_its_cut_when_its_record_is_replaced_or_lost(tmp_path, first, second):
+    plain = {"mirror": False, "aligned": False, "center_on": "both", "slice_mm": 100.625}
+    other = {"mirror": True, "aligned": True, "center_on": "hsc", "slice_mm": 1}
+    write_region(path := tmp_path / f"ear{first}", VOXELS, RECORD | plain)
+    write_region(tmp_path / f"ear{second}", VOXELS, RECORD | other)
+    replaced = read_regions(path)
+    record_path(path).unlink()
+    for ear in (*replaced, *read_regions(path)):
+        found = ear.mirrored, ear.aligned, ear.center_on, ear.slice_mm, ear.spacing_mm
+        assert found == (False, False, "both", 100.625, (0.4, 0.5, 0.7))
+
+
+def test_each_ear_of_an_array_has_its_own_cut(tmp_path):
+    content = region_bytes(".npy", np.stack([VOXELS] * 2), {"slice_mm": 0.6}, {"slice_mm": 3})
+    (path := tmp_path / "roi.npy").write_bytes(content)
+    assert [ear.slice_mm for ear in read_regions(path)] == [0.6, 3]
+    assert read_regions({"image": path, "side": "left"})[0].slice_mm == 3
+    path.write_bytes(content[: content.rindex(b"{")])
+    with pytest.raises(InputError, match="how it was cut is damaged"):
+        read_regions(path)
+
+
 def test_geometry_survives_a_csv_table(tmp_path):
     np.save(path := tmp_path / "ear.npy", VOXELS)
     (region,) = read_regions(

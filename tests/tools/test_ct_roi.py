@@ -58,11 +58,12 @@ def test_stdout_is_an_array_and_no_heavy_library_is_loaded(scan):
     assert np.array_equal(nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti)).dataobj, both[1])
 
 
-def test_size_spacing_and_center(scan):
+def test_size_spacing_and_center(scan, tmp_path):
     options = ["--center", "-40,0,0", "--size", "20x30x4", "--spacing", "1"]
     result = run("ct-roi", scan, *options)
     assert np.load(io.BytesIO(result.stdout)).shape == (20, 30, 4)
-    assert "does not record its spacing" in result.stderr
+    (tmp_path / "roi.npy").write_bytes(result.stdout)
+    assert read_regions(tmp_path / "roi.npy")[0].spacing_mm == (1, 1, 1)
 
 
 def test_a_specimen_in_grey_values_comes_aligned_at_its_own_resolution(head, tmp_path):

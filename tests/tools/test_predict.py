@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from contract import HEAVY, Contract, Example
+from otoptic.phantoms.head import draw_head
+from otoptic.phantoms.head_dicom import write_dicom
 from otoptic.regions import array_bytes
 from small_models import draw_ear, ear_model, eye_run  # noqa: F401
 from support import damaged_copies, run
@@ -37,6 +39,16 @@ def test_two_ears_in_a_file_or_on_stdin_are_right_then_left(ear_model, pair, tmp
     assert [record["scores"] for record in piped] == [record["scores"] for record in named]
     assert piped[1]["case"] == "stdin:left" and "image" not in piped[1]
     assert "predict: stdin: " in run("predict", ear_model, stdin=pair[:999], status=1).stderr
+
+
+@pytest.mark.parametrize("options", [["--mirror"], ["--align"], ["--spacing", "0.5"], []])
+def test_a_piped_array_is_judged_by_how_it_was_cut(ear_model, options, tmp_path):  # noqa: F811
+    scan = write_dicom(draw_head().scan, tmp_path / "secret-name")
+    array = run("ct-roi", scan, "--size", "32", *options).stdout
+    result = run("predict", ear_model, stdin=array, status=1 if options else 0)
+    assert result.stderr.count("but the model takes") == 2 * bool(options)
+    assert [record["slice_mm"] for record in result.records] == ([] if options else [1, 1])
+    assert b"secret-name" not in array
 
 
 def test_damaged_and_pickled_arrays_are_named(ear_model, pair, tmp_path):  # noqa: F811
