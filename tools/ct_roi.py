@@ -58,8 +58,12 @@ def ct_roi(
         ),
     ] = "0.43,0.43,0.7",
     align: Annotated[
-        bool, typer.Option("--align", help="Cut in the plane of the horizontal canal.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--align/--no-align",
+            help="Cut in the plane of the horizontal canal. By default, with --specimen.",
+        ),
+    ] = None,
     center_on: Annotated[
         Literal["hsc", "both"],
         typer.Option(help="The horizontal canal, or midway between it and the auditory canal."),
@@ -186,7 +190,7 @@ main = Command(
         "ct-roi scan/ > roi.npy",
         "ct-roi scans/* -o ears --preview",
         "ct-roi labels.csv -o ears --align --mirror > ears.jsonl",
-        "ct-roi bone.nrrd --specimen --align --spacing native -o ears --format nifti",
+        "ct-roi bone.nrrd --specimen --spacing native -o ears --format nifti",
         "ct-roi export.zip --list",
         "ct-roi export.zip --series 3 --side left --format nifti > left.nii.gz",
     ),

@@ -71,12 +71,16 @@ def test_a_specimen_in_grey_values_comes_aligned_at_its_own_resolution(head, tmp
     grey = head.scan.hu[:, :, 84:].T * 2 + 700
     nibabel.save(nibabel.Nifti1Image(grey, upside_down), tmp_path / "bone.nii")
     assert "--specimen" in run("ct-roi", "bone.nii", "-o", ".", cwd=tmp_path, status=1).stderr
-    options = ["--specimen", "--align", "--spacing", "native", "--center-on", "both"]
+    options = ["--specimen", "--spacing", "native", "--center-on", "both"]
     (record,) = run("ct-roi", "bone.nii", *options, "-o", ".", cwd=tmp_path).records
     assert record["side"] == "left" and record["pose"]["superior"][2] < -0.9
     assert record["grey_values"]["slope"] == pytest.approx(0.5, rel=0.05)
     (region,) = read_regions(record["image"])
     assert (region.aligned, region.center_on, region.spacing_mm) == (True, "both", (0.9,) * 3)
+    (as_it_lay,) = run(
+        "ct-roi", "bone.nii", *options, "--no-align", "-o", ".", cwd=tmp_path
+    ).records
+    assert as_it_lay["aligned"] is False and as_it_lay["affine"][2][:3] == [0, 0, 1]
 
 
 def test_a_scan_that_ends_at_the_canal_shows_where_to_cut(head, tmp_path):

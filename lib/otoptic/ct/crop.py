@@ -29,6 +29,7 @@ class Box:
         spacing_mm: The size of a voxel along each axis.
         mirror: Flip left ears, so that they look like right ones.
         align: Take the axes from the ear, in the plane of its horizontal canal, not the header.
+            By default only for a specimen, whose header says nothing of its anatomy.
         center_on: `hsc`, or `both` for midway between that and `iac`.
         native: Take the spacing from each scan.
 
@@ -39,7 +40,7 @@ class Box:
     size: tuple[int, ...] = ()
     spacing_mm: tuple[float, ...] = DEFAULT_SPACING_MM
     mirror: bool = False
-    align: bool = False
+    align: bool | None = None
     center_on: CenterOn = "hsc"
     native: bool = False
 

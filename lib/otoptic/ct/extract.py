@@ -59,7 +59,7 @@ def scan_of(record: Record) -> str:
 def cut(located: Located, record: Record, settings: Settings) -> tuple[np.ndarray, Record]:
     """An ear's voxels, and the record that describes them."""
     scan, offer, ear = located.choice.scan, located.choice.offer, located.ear
-    box, center_mm = settings.box.in_scan(scan, _center_mm(ear, settings.box))
+    box, center_mm = settings.settled_box.in_scan(scan, _center_mm(ear, settings.box))
     mirrored = box.mirror and ear.side == "left"
     affine = box.affine(center_mm, mirrored, _axes(ear) if box.align else None)
     voxels, padded = resample(scan, affine, box.size)
@@ -110,7 +110,8 @@ def _center_mm(ear: Ear, box: Box) -> np.ndarray:
 
 def _axes(ear: Ear) -> np.ndarray:
     if ear.pose is None:
-        raise InputError("--align needs the ear's pose, and no labyrinth is found at this point")
+        cause = "aligning needs the ear's pose, and no labyrinth is found at this point"
+        raise InputError(f"{cause}; --no-align keeps the scan's axes")
     return frames.ear_axes(ear.pose)
 
 

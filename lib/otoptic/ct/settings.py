@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Settings:
         grey_values: What air and soft tissue read. By default they are measured.
 
     Example:
-        cut_regions("bone.nrrd", Settings(specimen=True, box=Box(align=True)))
+        cut_regions("bone.nrrd", Settings(specimen=True, box=Box(native=True)))
     """
 
     side: str | None = None
@@ -60,6 +60,11 @@ class Settings:
         grey = self.grey_values
         if grey and not (len(grey) == 2 and 0 < abs(grey[1] - grey[0]) < math.inf):
             raise UsageError(f"the grey values are two, of air and of soft tissue; got {grey}")
+
+    @property
+    def settled_box(self) -> Box:
+        """The box, aligned for a specimen unless it says otherwise."""
+        return self.box if self.box.align is not None else replace(self.box, align=self.specimen)
 
     @property
     def locator_name(self) -> str:
