@@ -98,7 +98,7 @@ def test_a_point_given_by_hand_gets_the_pose_of_its_own_ear_only(folder, head):
         ct.cut_regions(folder, ct.Settings("left", center_mm=(-x, -y - 20, z)))
     ((_, record),) = ct.cut_regions(folder, ct.Settings("left", center_mm=(0, 30, 0)))
     assert record["pose"] is None and record["cleft_air_ml"] is None
-    with pytest.raises(InputError, match="needs the ear's pose.*--no-align"):
+    with pytest.raises(InputError, match=r"needs the ear's pose.*--no-align"):
         ct.cut_regions(folder, replace(ALIGNED, side="left", center_mm=(0, 30, 0)))
 
 

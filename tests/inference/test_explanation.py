@@ -7,6 +7,7 @@ from PIL import Image
 from otoptic.errors import InputError, OtopticError, UsageError
 from otoptic.images import read_image, write_image
 from otoptic.inference import GradcamOptions, gradcam, predict
+from otoptic.nets.specs import NetworkSpec
 from otoptic.phantoms.photos import draw_cornea
 from otoptic.regions import write_region
 from otoptic.report import write_gallery
@@ -76,6 +77,13 @@ def test_other_methods_and_layers_find_the_lesion_too(eye_model, eyes, tmp_path)
         assert heats[inside].mean() > 2 * heats[~inside].mean()
     with pytest.raises(UsageError, match="blocks end at features, block2, block1"):
         gradcam(eye_model, eyes[0], tmp_path, GradcamOptions(layer="logits"))
+
+
+def test_a_map_of_left_against_right_is_not_averaged_with_its_half_turn(eyes, tmp_path):
+    for classes, smooth in ((("clear", "ulcer"), True), (("left", "right"), False)):
+        card = replace(EYE_CARD, classes=classes, network=NetworkSpec("resnet18"))
+        model = save(tmp_path / classes[0], card)
+        assert next(gradcam(model, eyes[0][0], tmp_path))["smooth"] is smooth
 
 
 def test_a_smoothed_map_turns_with_its_picture(eye_model, eyes, tmp_path):  # noqa: F811

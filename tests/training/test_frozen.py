@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from otoptic.images import write_image
 from otoptic.inference import gradcam, predict
 from otoptic.phantoms.photos import draw_volume, write_photos
 from otoptic.training import SplitOptions
@@ -138,3 +139,32 @@ def test_quick_finds_a_lesion_in_a_volume_and_points_at_it(tmp_path):
     found = [np.load(record["heatmap"]) for record in explained]
     hits = [mask.flat[heat.argmax()] for heat, mask in zip(found, masks[60:], strict=True)]
     assert np.mean(hits) >= 0.75  # chance is 0.04
+
+
+@pytest.mark.parametrize(("label", "classes"), [("label", ("OD", "OS")), ("Side", ("0", "1"))])
+def test_best_tells_left_from_right_which_its_half_turn_would_hide(label, classes, tmp_path):
+    rng, records = np.random.default_rng(0), []
+    for number in range(40):
+        picture = rng.integers(0, 120, (32, 32, 3), np.uint8)
+        picture[:, :16] += 100
+        turned = np.rot90(picture, 2 * (number % 2))
+        image = write_image(tmp_path / f"{number}.png", turned)
+        records.append({"image": image, label: classes[number % 2]})
+    plan = plan_of("best", records, *TINY, folds=2, label=(label,), positive=classes[1])
+    assert trained(plan, tmp_path / "run")["sets"]["test"]["auc"] > 0.95
+
+
+def test_only_a_side_changes_a_recipes_turns_and_mirrors(photos):
+    records = [
+        {
+            "image": photos.parent / row["image"],
+            "eye": "LR"[n % 2],
+            "type": ("A", "Ad", "As")[n % 3],
+        }
+        for n, row in enumerate(rows_of(photos))
+    ]
+    side = plan_of("tuned", records, "mirror=true", label=("eye",), positive="L").recipe
+    assert (side.augment.max_rotation_deg, side.views.rotations_deg) == (30, ())
+    assert not side.augment.flip_left_right and not side.training.mirror
+    tympanogram = plan_of("tuned", records, label=("type",)).recipe
+    assert tympanogram.augment.flip_left_right and len(tympanogram.views.rotations_deg) == 7

@@ -26,6 +26,7 @@ from otoptic.tables.inputs import Inputs
 from otoptic.tables.names import value_key
 from otoptic.training.card import Card
 from otoptic.training.decisions import DEFAULT_THRESHOLD, leading_class
+from otoptic.training.orientation import tells_sides
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class GradcamOptions:
         layer: By default the backbone's output; for saliency, the input.
         labels: A table to join to the records, as a file or in memory.
         smooth: Average with a half turn, and blur. By default, for a pretrained backbone's
-            coarse last map.
+            coarse last map, unless the classes are left and right.
         always: Decide even for an input unlike the training data.
 
     Example:
@@ -112,7 +113,8 @@ class _Explainer:
         self.keras = None if self.layer == usual else _keras_gradients(model, self.layer)
         pretrained = BACKBONES[model.card.network.backbone].pretrained
         coarse = self.layer == usual and pretrained and model.card.input.kind != "slabs"
-        self.smooth = coarse if options.smooth is None else options.smooth
+        may_turn = not tells_sides(model.card.labels, model.card.classes)
+        self.smooth = coarse and may_turn if options.smooth is None else options.smooth
 
     def explain(self, record: Record) -> list[Record]:
         card, item = self.model.card, prepared([self.model], record)

@@ -17,6 +17,7 @@ from otoptic.nets.specs import BACKBONES
 from otoptic.records import to_json
 from otoptic.tables.inputs import Inputs
 from otoptic.training.card import Card
+from otoptic.training.orientation import kept_upright, tells_sides
 from otoptic.training.preprocess import resolve_input, slice_thickness_mm
 from otoptic.training.recipe import DataSpec, Recipe
 
@@ -123,6 +124,8 @@ def make_plan(
     if splits.seed is None:
         splits = replace(splits, seed=seed)
     loaded = load_cohort(inputs, cohort, dry_run=dry_run)
+    if tells_sides(loaded.labels, loaded.classes):
+        recipe = kept_upright(recipe)
     if not dry_run:
         settled = resolve_input(recipe.input, recipe.network, loaded.records)
         recipe = msgspec.structs.replace(recipe, input=settled)
