@@ -9,7 +9,14 @@ import pytest
 
 from otoptic.errors import InputError, UsageError
 from otoptic.images import read_image, write_image
-from otoptic.inference import PredictOptions, export_model, gradcam, predict, predict_table
+from otoptic.inference import (
+    PredictOptions,
+    export_model,
+    gradcam,
+    open_model,
+    predict,
+    predict_table,
+)
 from otoptic.phantoms.photos import draw_cornea, draw_volume, write_photos
 from otoptic.regions import write_region
 from training_support import TINY, plan_of, rows_of, trained
@@ -108,15 +115,22 @@ def test_an_export_gives_the_runs_answers_and_names_no_patient(run, photos, new_
         list(predict(file, new_eye))
 
 
-def test_folds_copied_without_their_run_say_so_and_cannot_be_exported(
+def test_folds_copied_without_their_run_keep_its_threshold_but_cannot_be_exported(
     run, new_eye, tmp_path, caplog
 ):
     for fold in ("fold-1", "fold-2"):
         shutil.copytree(run / fold, tmp_path / fold)
-    list(predict(tmp_path, new_eye))
-    assert "not the run's" in caplog.text
+    copied = open_model(tmp_path)
+    wanted = json.loads((run / "run.json").read_text())["thresholds"]
+    assert copied.thresholds(copied.folds) == wanted and "not the run's" not in caplog.text
     with pytest.raises(InputError, match="only a complete run"):
         export_model(tmp_path, tmp_path / "model.zip")
+    (tmp_path / "fold-2/run.json").unlink()  # as the first release wrote it
+    list(predict(tmp_path, new_eye))
+    assert "not the run's" in caplog.text
+    shutil.rmtree(tmp_path / "fold-2")
+    open_model(tmp_path)
+    assert "only 1 of 2 folds" in caplog.text
 
 
 def test_ct_of_far_thicker_slices_is_declined_and_another_cut_is_refused(tmp_path):

@@ -13,15 +13,17 @@ from otoptic.training.card import (
     BACKBONE_ONNX_FILE,
     CARD,
     CASES,
+    FOLD_NAME,
     MODEL_FILES,
     RUN_CARD,
+    fold_folders,
 )
 from otoptic.training.saving import link_or_copy
 
 SHARED_FILES = (BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE)
 
 _IN_A_FOLD = "|".join(map(re.escape, (CARD, CASES, *MODEL_FILES)))
-_NEEDED = re.compile(rf"(fold-\d{{1,3}}/)?({_IN_A_FOLD}|{re.escape(RUN_CARD)})")
+_NEEDED = re.compile(rf"({FOLD_NAME.pattern}/)?({_IN_A_FOLD}|{re.escape(RUN_CARD)})")
 
 
 def pack(path: Path, members: Mapping[str, bytes | Path]) -> None:
@@ -47,7 +49,7 @@ def unpack(path: Path, folder: Path) -> None:
             (folder / entry.filename).parent.mkdir(exist_ok=True)
             with archive.open(entry) as member, (folder / entry.filename).open("wb") as file:
                 shutil.copyfileobj(member, file)
-    for fold in folder.glob("fold-*"):
+    for fold in fold_folders(folder):
         for name in SHARED_FILES:
             if (folder / name).exists() and not (fold / name).exists():
                 link_or_copy(folder / name, fold / name)

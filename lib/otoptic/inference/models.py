@@ -1,7 +1,6 @@
 """A model folder or a run on disk, and which of its folds may judge an input."""
 
 import logging
-import re
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from otoptic.cohort.traces import Seen, seen_by
 from otoptic.errors import InputError, Source, UsageError, parsing, some
-from otoptic.files import natural_key
 from otoptic.inference.archive import unpack
 from otoptic.nets.familiarity import Familiarity
 from otoptic.records import Record
@@ -27,6 +25,7 @@ from otoptic.training.card import (
     RunCard,
     Traces,
     checked_file,
+    fold_folders,
     read_card,
     read_stored,
 )
@@ -105,13 +104,13 @@ def open_model(path: Source | Model) -> Model:
 def _open_folder(folder: Path, path: Path) -> Model:
     if (folder / CARD).exists():
         return Model(path, (_open_fold(folder),))
-    names = [entry.name for entry in folder.iterdir() if re.fullmatch(r"fold-\d+", entry.name)]
-    if not names:
+    folds = tuple(map(_open_fold, fold_folders(folder)))
+    if not folds:
         raise InputError(f"no model here: neither a {CARD} nor a finished fold", path)
-    folds = tuple(_open_fold(folder / name) for name in sorted(names, key=natural_key))
     if len({(f.card.task, f.card.classes, f.card.input, f.card.views) for f in folds}) > 1:
         raise InputError("its folds differ in classes or input, so they are not one run", path)
-    if not (folder / RUN_CARD).exists():
+    run = _run_card(folder, folds)
+    if run is None:
         if len(folds) > 1 and folds[0].card.thresholds:
             log.warning(
                 "%s: without %s, the threshold is the mean of the folds' and not the run's;"
@@ -120,7 +119,6 @@ def _open_folder(folder: Path, path: Path) -> Model:
                 RUN_CARD,
             )
         return Model(path, folds)
-    run = read_stored(folder / RUN_CARD, RunCard)
     if len(folds) < run.folds:
         log.warning("%s: only %d of %d folds are finished", path, len(folds), run.folds)
         return Model(path, folds)
@@ -130,6 +128,16 @@ def _open_folder(folder: Path, path: Path) -> Model:
     with parsing(TRACES, folder / TRACES):
         seen = tuple(Seen(traces.get(fold.card.fold or 0, ())) for fold in folds)
     return Model(path, folds, run.thresholds, seen)
+
+
+def _run_card(folder: Path, folds: Sequence[Fold]) -> RunCard | None:
+    """The run's own, or else the copy in its folds, if they all have the same one."""
+    if (folder / RUN_CARD).exists():
+        return read_stored(folder / RUN_CARD, RunCard)
+    copies = [fold.folder / RUN_CARD for fold in folds]
+    if all(map(Path.exists, copies)) and len(set(map(Path.read_bytes, copies))) == 1:
+        return read_stored(copies[0], RunCard)
+    return None
 
 
 def open_models(paths: Source | Model | Iterable[Source | Model]) -> list[Model]:

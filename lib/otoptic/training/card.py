@@ -1,18 +1,20 @@
 """The model card: all that running a model needs to know about it. Needs no Keras."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from otoptic.errors import InputError
-from otoptic.files import content_hash
+from otoptic.files import content_hash, natural_key
 from otoptic.nets.specs import NetworkSpec, Task
 from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, WINDOW_HU, CenterOn
 
 FORMAT_VERSION = 2
 CARD, CASES, RUN_CARD = "card.json", "cases.json", "run.json"
 TRACES = "traces.json"
+FOLD_NAME = re.compile(r"fold-\d+")
 KERAS_FILE, ONNX_FILE, HEAD_FILE = "model.keras", "model.onnx", "head.onnx"
 # In place of KERAS_FILE, where folds share a frozen backbone.
 BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE = "backbone.keras", "backbone.onnx"
@@ -154,6 +156,12 @@ class Traces(msgspec.Struct, frozen=True):
 
 class _Versioned(msgspec.Struct):
     format_version: int
+
+
+def fold_folders(run: Path) -> list[Path]:
+    """A run's model folders, in the order of their numbers."""
+    folders = (path for path in run.iterdir() if FOLD_NAME.fullmatch(path.name))
+    return sorted(folders, key=natural_key)
 
 
 def read_card(folder: Path) -> Card:

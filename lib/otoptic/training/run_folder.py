@@ -6,7 +6,6 @@ The locks are the operating system's, so a killed job leaves none behind.
 """
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from filelock import FileLock, Timeout
 from otoptic.errors import InputError, UsageError
 from otoptic.files import write_bytes
 from otoptic.tables.predictions import PREDICTIONS, VALIDATION
-from otoptic.training.card import RUN_CARD, TRACES, RunCard, read_stored
+from otoptic.training.card import RUN_CARD, TRACES, RunCard, fold_folders, read_stored
 from otoptic.training.saving import readable_json
 
 SPLITS, COHORT = "splits.csv", "cohort.csv"
@@ -68,18 +67,20 @@ class RunFolder:
         return FileLock(self.root / _WORK / f"{name}.lock")
 
     def write_card(self, thresholds: dict[str, float] | None) -> None:
+        """Each fold gets a copy, so that the folds answer as the run does wherever they go."""
         card = msgspec.structs.replace(self.card, thresholds=thresholds)
-        write_bytes(self.root / RUN_CARD, readable_json(card))
+        for folder in (self.root, *fold_folders(self.root)):
+            write_bytes(folder / RUN_CARD, readable_json(card))
 
     def take_over(self) -> None:
         """Make the folder this plan's. Every step can be repeated, should a kill come between."""
         if not self.is_ours:
             for name in _SUMMARIES:
                 (self.root / name).unlink(missing_ok=True)
-            for old in _folds_in(self.root):
+            for old in fold_folders(self.root):
                 old.rename(self.scratch / f"replaced-{os.urandom(4).hex()}")
             self.write_card(None)
-        for staged in _folds_in(self.scratch):
+        for staged in fold_folders(self.scratch):
             staged.rename(self.root / staged.name)
         write_bytes(self.root / SPLITS, self.splits_csv)
 
@@ -121,12 +122,10 @@ def _refuse_other_results(run: RunFolder, force: bool) -> None:
 
 def _results_in(root: Path) -> list[Path]:
     """What taking the folder over would destroy. Splits count unless they are a run's own."""
+    if not root.exists():
+        return []
     names = _SUMMARIES if (root / RUN_CARD).exists() else (*_SUMMARIES, SPLITS)
-    return [*_folds_in(root), *(root / name for name in names if (root / name).exists())]
-
-
-def _folds_in(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("fold-*") if re.fullmatch(r"fold-\d+", path.name)]
+    return [*fold_folders(root), *(root / name for name in names if (root / name).exists())]
 
 
 def _live_jobs(work: Path) -> set[str]:
