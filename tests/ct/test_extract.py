@@ -207,6 +207,18 @@ def test_a_training_set_has_boxes_on_the_landmarks_and_is_split_by_patient(head,
             assert np.allclose([(x - 0.5) * 168 * 0.9, (y - 0.5) * 100 * 0.9], true[:2], atol=0.5)
 
 
+def test_an_ear_that_the_landmarks_leave_out_is_not_taught_as_background(head, folder, tmp_path):
+    rows = [
+        f"{folder},left,{name},{x},{y},{z}" for name, (x, y, z) in head.landmarks_mm["left"].items()
+    ]
+    (table := tmp_path / "points.csv").write_text("\n".join(["scan,side,landmark,x,y,z", *rows]))
+    settings = ct.Settings("left", landmarks=table)
+    list(ct.save_regions(folder, ct.Outputs(yolo_folder=tmp_path), settings))
+    labels = " ".join(path.read_text() for path in (tmp_path / "labels").iterdir())
+    x = np.array(labels.split(), float).reshape(-1, 5)[:, 1]
+    assert (x < 0.5).any() and (x > 0.5).any()
+
+
 def test_the_phantoms_conditions_differ_as_named():
     healthy, opacified, eroded = (
         draw_head({"left": condition}, shape=(24, 50, 130), noise_hu=0).scan.hu[:, :, 100:]

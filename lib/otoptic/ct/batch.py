@@ -1,5 +1,6 @@
 """Many scans to files: regions, previews and a YOLO training set."""
 
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,8 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from otoptic.ct.choosing import Choice
+from otoptic.ct.ears import Ear
 from otoptic.ct.extract import cut, ear_case, scan_of
 from otoptic.ct.finding import Finding, as_options, find
+from otoptic.ct.locating.locator import ears_if_any
 from otoptic.ct.preview import draw_candidate, draw_preview
 from otoptic.ct.settings import Locate, Settings
 from otoptic.ct.yolo import training_set
@@ -20,8 +24,10 @@ from otoptic.files import output_stem
 from otoptic.images import write_image
 from otoptic.parallel import ordered_map
 from otoptic.records import Record
-from otoptic.regions import write_region
+from otoptic.regions import SIDES, write_region
 from otoptic.tables.inputs import Inputs, gather
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -145,7 +151,7 @@ def _process_scan(
                     done.ears.append((voxels, record, preview))
         if outputs.yolo_folder:
             for offer, choice in {e.choice.offer: e.choice for e in finding.ears.values()}.items():
-                ears = choice.ears.values()
+                ears = _in_sight(choice, settings, scan)
                 done.training += training_set.training_slices(
                     choice.scan, ears, offer.series, rows[0]
                 )
@@ -156,6 +162,19 @@ def _process_scan(
             )
             raise InputError(finding.failure + shown)
     return done
+
+
+def _in_sight(choice: Choice, settings: Settings, source: Source) -> list[Ear]:
+    """A scan's ears, and any that its landmarks leave out, which would be taught as background."""
+    ears = dict(choice.ears)
+    if settings.landmarks and len(ears) < len(SIDES):
+        for side, ear in ears_if_any(choice.scan, settings.specimen).items():
+            if side not in ears:
+                log.info(
+                    "%s: the %s ear has no row, so the built-in locator boxes it", source, side
+                )
+                ears[side] = ear
+    return list(ears.values())
 
 
 def _candidates(finding: Finding, row: Record, outputs: Outputs) -> dict[Path, np.ndarray]:

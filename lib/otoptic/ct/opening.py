@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from otoptic.ct.choosing import choose
-from otoptic.ct.ears import Ear
-from otoptic.ct.locating.locator import find_ears
+from otoptic.ct.locating.locator import ears_if_any
 from otoptic.ct.reading.scans import describe_series, open_offers
 from otoptic.ct.reading.stored import ReadOptions
 from otoptic.ct.scan import Scan
@@ -29,7 +28,7 @@ def read_scan(
         print(scan.hu.shape, scan.grey_values)
     """
     with reporting(path), open_offers(path, series, on_error, ReadOptions()) as offers:
-        locate = _ears_if_any if len(offers) > 1 else lambda scan: {}
+        locate = ears_if_any if len(offers) > 1 else lambda scan: {}
         choices = choose(offers, SIDES, locate, path, on_error)
     chosen = [choices.by_side[side] for side in SIDES if side in choices.by_side]
     return (chosen or choices.fallbacks)[0].scan
@@ -59,12 +58,6 @@ def _chosen_series(path: Source) -> list[str | None]:
         """The listing is of headers, whose damage has been reported."""
 
     with suppress(InputError), open_offers(path, None, ignore, ReadOptions()) as offers:
-        choices = choose(offers, SIDES, _ears_if_any, path, ignore)
+        choices = choose(offers, SIDES, ears_if_any, path, ignore)
         return [one.offer.series for one in choices.by_side.values() or choices.fallbacks[:1]]
     return []
-
-
-def _ears_if_any(scan: Scan) -> dict[str, Ear]:
-    with suppress(InputError):
-        return find_ears(scan)
-    return {}

@@ -1,6 +1,5 @@
 """Ears that were placed by hand or by a detector: checked against the bone, and given its pose."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +20,7 @@ _AROUND_MM = 33
 
 def with_poses(scan: Scan, ears: list[Ear], specimen: bool) -> list[Ear]:
     """The ears, each with a pose if a bone fits there. One in the other side's ear is an error."""
-    found: list[Ear] = []
-    with suppress(InputError):
-        found = list(locator.find_ears(scan, specimen).values())
+    found = list(locator.ears_if_any(scan, specimen).values())
     return [_with_pose(scan, ear, found) for ear in ears]
 
 

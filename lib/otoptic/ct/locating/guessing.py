@@ -1,6 +1,5 @@
 """When an ear is not found: the likeliest place for it, and why that was not enough."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,6 @@ from otoptic.ct.locating.grid import bone_grid
 from otoptic.ct.locating.refining import EVEN_SCORE, refine
 from otoptic.ct.locating.template import PYRAMID
 from otoptic.ct.scan import Scan
-from otoptic.errors import InputError
 
 _PLANES_BEYOND = 4  # of 1.5 mm: how far outside the scan a labyrinth's centre may lie
 _MAX_SPECIMEN_LITRES = 20  # in more than this, trying every orientation is slow and to no purpose
@@ -53,11 +51,9 @@ def best_guesses(scan: Scan, sides: list[str], specimen: bool) -> dict[str, Gues
 
 
 def _in_another_pose(scan: Scan) -> dict[str, Guess]:
-    with suppress(InputError):
-        cause = "a temporal bone lies otherwise than in a head; --specimen searches every pose"
-        return {
-            side: Guess(ear, 1, cause)
-            for side, ear in locator.find_ears(scan, specimen=True).items()
-            if (ear.confidence or 0) > locator.RARE_POSE_CONFIDENCE
-        }
-    return {}
+    cause = "a temporal bone lies otherwise than in a head; --specimen searches every pose"
+    return {
+        side: Guess(ear, 1, cause)
+        for side, ear in locator.ears_if_any(scan, specimen=True).items()
+        if (ear.confidence or 0) > locator.RARE_POSE_CONFIDENCE
+    }

@@ -64,6 +64,14 @@ def find_ears(scan: Scan, specimen: bool = False) -> dict[str, Ear]:
     return ears
 
 
+def ears_if_any(scan: Scan, specimen: bool = False) -> dict[str, Ear]:
+    """As `find_ears`, but none where a bone's side cannot be trusted."""
+    try:
+        return find_ears(scan, specimen)
+    except InputError:
+        return {}
+
+
 def lies_as_in_a_head(pose: Pose) -> bool:
     """Whether the bone's lateral axis points to its own side of the table."""
     outward = pose.matrix[0, 0] / pose.size * (1 if pose.side == "left" else -1)
