@@ -341,3 +341,19 @@ def test_a_number_that_could_be_in_the_wrong_band_is_refused(records, column, ce
     assert [record["truth"] for record in load(rows, **options).records] == ["0-17", "18+"] * 4
     with pytest.raises(InputError, match=message):
         load([rows[0] | {column: cell}, *rows[1:]], **options)
+
+
+@pytest.mark.parametrize("name", ["Case No.", "ear_id", "Chart number", "accession"])
+def test_an_id_that_is_one_patients_groups_without_a_patient_column(records, name):
+    assert load(renamed(records, "patient", name)).groups.tolist() == PAIRS
+
+
+def test_an_id_that_many_patients_share_does_not(records):
+    rows = without(records, "patient")
+    rows = [row | {"grader_id": n % 10, "frame_no": n % 12} for n, row in enumerate(rows)]
+    assert len(set(load(rows).groups)) == 40
+
+
+def test_excluding_suspect_labels_is_warned_of(records, caplog):
+    load(records[:8], exclude=[{"finding": "suspect label", "case": records[0]["case"]}])
+    assert "makes every figure too good" in caplog.text

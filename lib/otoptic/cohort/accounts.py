@@ -5,6 +5,7 @@ from otoptic.cohort.loading import Cohort
 from otoptic.cohort.sources import field_names
 from otoptic.records import Record
 from otoptic.tables.names import all_named
+from otoptic.tables.predictions import TRUTH
 from otoptic.tables.vocabulary import DEMOGRAPHICS
 
 USED = "used"
@@ -13,7 +14,7 @@ USED = "used"
 def account_rows(cohort: Cohort) -> list[Record]:
     """`case`, `status` and `reason`; for a case that is used, also its truth, sex, age and site."""
     multilabel = cohort.task == "multilabel"
-    columns = [f"truth_{name}" for name in cohort.classes] if multilabel else ["truth"]
+    columns = [TRUTH + name for name in cohort.classes] if multilabel else ["truth"]
     spellings = [name for names in DEMOGRAPHICS.values() for name in names]
     columns += [*all_named(field_names(cohort.records), spellings), *site_columns(cohort.records)]
     rows: dict[str, Record] = {}

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+SUSPECT = "suspect label"
+
 _LIST_SUFFIXES = ("", ".txt", ".lst", ".list")
 
 

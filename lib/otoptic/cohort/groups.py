@@ -8,14 +8,33 @@ import numpy as np
 
 from otoptic.cohort.sources import SUBFOLDER, field_names
 from otoptic.records import Record
-from otoptic.tables.names import find_name, id_key, words_of
-from otoptic.tables.vocabulary import patient_column, side_of
+from otoptic.tables.names import all_named, find_name, id_key, require_name, words_of
+from otoptic.tables.vocabulary import columns_within_a_patient, patient_column, side_of
 
 log = logging.getLogger(__name__)
 
-# These often stand for a patient. With only a few values they are a trial or a batch instead.
-_OTHER_IDS = ("study_id", "study_no", "study_number", "record_id", "case_id", "id", SUBFOLDER)
-_FEWEST_IDS = 10
+_FEWEST_IDS = 10  # a `study_id` with fewer values names a trial or a batch, not a patient
+
+
+def group_column(names: Sequence[str], wanted: str | None, has_external: bool) -> str | None:
+    """The column that `--group` names, or else a patient column.
+
+    `SITE,PATIENT` says that each site has ids of its own. An external set is a site even if no
+    table has that column.
+    """
+    if not wanted:
+        return patient_column(names)
+    site, _, patient = wanted.rpartition(",")
+    if not site or find_name(names, wanted):
+        return require_name(names, wanted)
+    site = (find_name(names, site) or site) if has_external else require_name(names, site)
+    return f"{site},{require_name(names, patient)}"
+
+
+def with_site(record: Record, column: str | None, external: str) -> Record:
+    """Where ids are those of a site, an external record that names none is from its set."""
+    site = (column or "").rpartition(",")[0]
+    return {**record, site: record.get(site) or external} if site and external else record
 
 
 def find_groups(
@@ -60,6 +79,10 @@ def connected(count: int, pairs: Sequence[tuple[int, int]]) -> np.ndarray:
 
 def patient_key(record: Record, column: str | None) -> str | None:
     """Whose record it is. Another table may have its own name for the patient column."""
+    if column and column not in record and "," in column:
+        site, _, patient = column.rpartition(",")
+        key = patient_key(record, patient)
+        return key and f"{_id_of(record.get(find_name(record, site) or '')) or ''}/{key}"
     if column and column not in record and patient_column([column]):
         column = patient_column(record)
     return _id_of(record.get(column or ""))
@@ -71,7 +94,7 @@ def _id_of(cell: object) -> str | None:
 
 def _other_ids(records: Sequence[Record]) -> list[str]:
     fields = field_names(records)
-    names = filter(None, (find_name(fields, name) for name in _OTHER_IDS))
+    names = [*columns_within_a_patient(fields), *all_named(fields, [SUBFOLDER])]
     return [name for name in names if len({_id_of(r.get(name)) for r in records}) >= _FEWEST_IDS]
 
 

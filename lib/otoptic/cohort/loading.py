@@ -14,7 +14,14 @@ from otoptic.cohort.classes import Labelling, find_classes, label_column, with_t
 from otoptic.cohort.confounders import find_confounders, site_columns
 from otoptic.cohort.copies.fingerprints import DECODED_PX, Fingerprint, fingerprint, thumbnail
 from otoptic.cohort.copies.links import Link, find_links
-from otoptic.cohort.groups import connected, equal_pairs, find_groups, patient_key
+from otoptic.cohort.groups import (
+    connected,
+    equal_pairs,
+    find_groups,
+    group_column,
+    patient_key,
+    with_site,
+)
 from otoptic.cohort.pixels import content_key, holds_region, read_picture
 from otoptic.cohort.problems import one_error, summary
 from otoptic.cohort.selection import UNREADABLE, Entry, LeftOut, Selection, read_entries
@@ -27,6 +34,7 @@ from otoptic.parallel import submit_ahead
 from otoptic.records import Record, case_of
 from otoptic.tables.inputs import Inputs, each_given
 from otoptic.tables.names import require_name, value_key
+from otoptic.tables.predictions import TRUTH
 from otoptic.tables.vocabulary import patient_column
 
 log = logging.getLogger(__name__)
@@ -39,7 +47,8 @@ class CohortOptions:
     Attributes:
         label: The column to learn, or several. By default the recipe's, or the usual one.
         labels_table: A table to join to the records, as a file or in memory.
-        group: The column whose rows share a fold. By default a patient column.
+        group: The column whose rows share a fold. By default a patient column. `SITE,PATIENT`
+            says that each site or external set numbers its own patients.
         positive: The positive one of two classes.
         where: Conditions that records must meet, as `COL=a,b` or `COL!=a`.
         merge: Classes to merge, as `NEW=a,b`.
@@ -82,6 +91,7 @@ class Cohort:
     copies: Sequence[Link] = ()
     traces: Sequence[tuple[str, ...]] = ()  # by which a model will know each record again
     left_out: Sequence[LeftOut] = ()
+    group_is_chosen: bool = False  # by the user, who has then said what an id means
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -118,7 +128,11 @@ def load_cohort(
     selection = _select(inputs, options, problems, dry_run)
     names = field_names(selection.records)
     columns = tuple(require_name(names, name) for name in options.label) or (label_column(names),)
-    group = require_name(names, options.group) if options.group else patient_column(names)
+    group = group_column(names, options.group, bool(options.external))
+    selection.entries = [
+        replace(entry, record=with_site(entry.record, group, entry.external))
+        for entry in selection.entries
+    ]
     signs = any(record.get(column) == "+" for record in selection.records for column in columns)
     labelling = Labelling(columns, options.merge, options.bands, signs)
 
@@ -155,6 +169,7 @@ def load_cohort(
         copies=copies,
         traces=[each.traces for each in contents],
         left_out=selection.left_out,
+        group_is_chosen=bool(options.group),
     )
 
 
@@ -269,7 +284,7 @@ def _warn_of_unused_merges(records: Sequence[Record], labelling: Labelling) -> N
 
 def _truth_matrix(records: Sequence[Record], task: Task, classes: Sequence[str]) -> np.ndarray:
     if task == "multilabel":
-        return np.array([[r[f"truth_{name}"] for name in classes] for r in records], np.float32)
+        return np.array([[r[TRUTH + name] for name in classes] for r in records], np.float32)
     return np.array([[r["truth"] == name for name in classes] for r in records], np.float32)
 
 

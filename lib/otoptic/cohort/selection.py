@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from otoptic.cohort.exclusions import excluded_cases
+from otoptic.cohort.exclusions import SUSPECT, excluded_cases
 from otoptic.cohort.sources import (
     Filed,
     each_input,
@@ -75,6 +75,12 @@ class Selection:
         for source in listed if are_files else [listed]:
             reasons = excluded_cases(self.records, source) | reasons
         log.info("%d cases are excluded", len(reasons))
+        if hard := list(reasons.values()).count(SUSPECT):
+            log.warning(
+                "%d cases are excluded only because a model doubted their label, which makes every"
+                " figure too good; correct those that are wrong, and keep the rest",
+                hard,
+            )
         self.leave_out(EXCLUDED, [reasons.get(record["case"]) for record in self.records])
 
     def keep(self, conditions: Sequence[str]) -> None:

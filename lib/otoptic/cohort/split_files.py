@@ -13,9 +13,9 @@ from otoptic.records import Record
 from otoptic.tables import read_table, to_csv
 from otoptic.tables.joining import Join, rows_for
 from otoptic.tables.names import value_key
+from otoptic.tables.predictions import KEYS
 from otoptic.tables.vocabulary import FOLD_COLUMNS, SET_COLUMNS, TEST, TRAIN, VALIDATION, set_of
 
-_COLUMNS = ["case", "fold", "set", "group"]
 _CHOSEN, _DRAWN, _NAMED = "validation", "drawn", "named"
 
 
@@ -36,7 +36,7 @@ def roles_csv(cohort: Cohort, roles: Roles) -> bytes:
         for number, fold in enumerate(roles.folds, 1)
         for case, index in cases.items()
     ]
-    return to_csv([dict(zip([*_COLUMNS, _CHOSEN], row, strict=True)) for row in rows])
+    return to_csv([dict(zip([*KEYS, _CHOSEN], row, strict=True)) for row in rows])
 
 
 def read_roles(path: Source, cohort: Cohort) -> Roles:
@@ -70,7 +70,7 @@ def read_roles(path: Source, cohort: Cohort) -> Roles:
         roles = np.where(cohort.external == "", TRAIN, cohort.external)
         roles[list(named_roles)] = list(named_roles.values())
         folds.append(roles)
-    if table.frame.columns[: len(_COLUMNS)] != _COLUMNS:  # not a run's: `group` may mean anything
+    if tuple(table.frame.columns[: len(KEYS)]) != KEYS:  # not a run's: `group` may mean anything
         has_validation = any(VALIDATION in roles for roles in folds)
         return Roles(folds, [record["group"] for record in cohort.records], not has_validation)
     saved = {row.get("case"): row.get("group") for row in join.rows}

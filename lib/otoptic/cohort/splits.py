@@ -5,6 +5,7 @@ or the name of a test set.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,11 +19,12 @@ from otoptic.cohort.split_files import Roles, read_roles, roles_csv
 from otoptic.errors import InputError, Source, UsageError, some
 from otoptic.tables.inputs import each_given
 from otoptic.tables.names import require_name, value_key
-from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of
+from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of, site_column
 
 log = logging.getLogger(__name__)
 
 _HOLD_OUT_FOLDS = 5  # a single fold tests on a fifth of the data
+_FEWEST_SHARED_IDS = 3
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def make_splits(cohort: Cohort, options: SplitOptions | None = None) -> Splits:
         alone = options.column and options.folds in (None, 1)
         folds = [fixed] if alone else _cross_validation(cohort, fixed, options.folds or 5, seed)
         roles = Roles(folds, names, validation_drawn=VALIDATION not in fixed)
+    if not cohort.group_is_chosen:
+        _refuse_recounted_ids(cohort, roles.folds[0])
     _exclude_leaks(cohort, roles.folds)
     grouped = regrouped(cohort, roles.groups)
     for number, fold in enumerate(roles.folds, 1):
@@ -179,6 +183,27 @@ def _cross_validation(
     return folds
 
 
+def _refuse_recounted_ids(cohort: Cohort, roles: np.ndarray) -> None:
+    """Ask what an id means if most of those of a held-out site also train at another, or the
+    reverse. A few shared ids are patients who went to both."""
+    site = site_column(field_names(cohort.records))
+    training, held_out = defaultdict(set), defaultdict(set)
+    for row, patient in enumerate(cohort.patients):
+        place = cohort.external[row] or value_key(cohort.records[row].get(site or "", ""))
+        if patient and roles[row] != EXCLUDED:
+            (training if roles[row] == TRAIN else held_out)[place].add(patient)
+    for place, ids in held_out.items():
+        elsewhere = set().union(*(each for other, each in training.items() if other != place))
+        shared = len(ids & elsewhere)
+        if shared >= _FEWEST_SHARED_IDS and 2 * shared > min(len(ids), len(elsewhere)):
+            column = cohort.group_column
+            raise InputError(
+                f"{shared} of the {len(ids)} ids in '{column}' of {place or 'a held-out set'} are "
+                f"also those of training patients. If each site numbers its own, add --group "
+                f"'{site or 'site'},{column}'; if they are the same people, --group '{column}'"
+            )
+
+
 def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
     """Sets that others chose can share a patient or a copy. Test sets stay whole."""
     groups = cohort.groups
@@ -191,8 +216,8 @@ def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
             leaks |= leaking
     if leaks.any():
         log.warning(
-            "%d records are left out of training, as their patient or a copy is held out (if two"
-            " sites use the same ids for different patients, make them differ): %s",
+            "%d records are left out of training, as their patient or a copy is held out (if each"
+            " site numbers its own patients, add --group site,patient): %s",
             leaks.sum(),
             some(cohort.records[index]["case"] for index in np.flatnonzero(leaks)),
         )

@@ -16,12 +16,12 @@ from otoptic.cohort.check.findings import (
     COPY,
     OUTLIER,
     POOR,
-    SUSPECT,
     Check,
     Finding,
     copy_sets,
 )
 from otoptic.cohort.confounders import site_columns
+from otoptic.cohort.exclusions import SUSPECT
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.splits import roles_of
 from otoptic.errors import Source
@@ -63,6 +63,7 @@ def write_check(check: Check, folder: Source) -> Path:
         old.unlink()
     for index in reversed(range(len(sheets))):  # the first page comes last, for `make`
         page = template.render(
+            title="Cohort check",
             overview=None if index else _overview(check, cards),
             sheet=cards.by_class(sheets[index]),
             pages=[f"../{name}" if index else name for name in names],

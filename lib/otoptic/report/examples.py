@@ -17,6 +17,7 @@ from otoptic.errors import InputError, OnError, Source, raise_error, reporting
 from otoptic.files import visible_files
 from otoptic.images import IMAGE_SUFFIXES, read_image
 from otoptic.records import Record, read_records
+from otoptic.tables.joining import Names
 
 PICTURE_FIELDS = ("overlay", "preview", "image")
 SMALL_PX, LARGE_PX = 640, 1400
@@ -95,16 +96,15 @@ def _judged(pictures: dict[Path, Record], verdicts: Sequence[Record]) -> list[_E
     A case may lack the leading folders of its namesake, if it is the only one that would fit.
     """
     by_case = {verdict["case"]: verdict for verdict in verdicts}
-    by_ending = defaultdict(list)
+    cases = [str(record.get("case", "")) for record in pictures.values()]
+    names, fitting = Names(cases), defaultdict(list)
     for case, verdict in by_case.items():
-        parts = case.split("/")
-        for start in range(1, len(parts)):
-            by_ending["/".join(parts[start:])].append(verdict)
+        for row in names.find([case])[0]:
+            fitting[row].append(verdict)
     examples = []
-    for path, record in pictures.items():
-        case = str(record.get("case"))
-        fitting = [by_case[case]] if case in by_case else by_ending[case]
-        examples.append(_Example(path, record | fitting[0] if len(fitting) == 1 else record))
+    for row, (path, record) in enumerate(pictures.items()):
+        found = [by_case[cases[row]]] if cases[row] in by_case else fitting[row]
+        examples.append(_Example(path, record | found[0] if len(found) == 1 else record))
     return examples
 
 

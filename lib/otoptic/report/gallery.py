@@ -8,11 +8,14 @@ from otoptic.errors import InputError, Source
 from otoptic.figures import COLOURS, new_figure, save_figure
 from otoptic.images import read_image
 from otoptic.records import Record
+from otoptic.report.plots.text import short
+from otoptic.tables.predictions import TRUTH
 
 MAX_CLASSES = 12
 
 _KEY = "Rows go by true class. Each map shows the evidence for the class named under it."
 _TILE_PX = 400
+_LETTERS = 26  # as many as fit over a tile
 _RIGHT, _WRONG = "black", COLOURS[1]
 
 
@@ -25,7 +28,7 @@ def best_and_worst(
     """
     images: dict[tuple, Record] = {}
     for record in records:
-        if record.get("truth") == name or record.get(f"truth_{name}") in (1, "1"):
+        if record.get("truth") == name or record.get(TRUTH + name) in (1, "1"):
             key = (record["case"], record.get("image"), record.get("frame"))
             if key not in images or record.get("class") == name:
                 images[key] = record
@@ -66,7 +69,7 @@ def write_gallery(records: Sequence[Record], path: Source, count: int = 5) -> Pa
                 _draw(axes, record, name)
             for axes in line[len(shown) :]:
                 axes.set_visible(False)
-            line[0].set_ylabel(f"{_short(name)}\n{rank}", fontweight="bold")
+            line[0].set_ylabel(f"{short(name, _LETTERS)}\n{rank}", fontweight="bold")
         figure.supxlabel(_KEY, fontsize=8, wrap=True)
         return save_figure(figure, path, dpi=150)
 
@@ -78,10 +81,6 @@ def _draw(axes: Any, record: Record, name: str) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)
     called = record["prediction"]
     right = name in called if isinstance(called, list) else name == called
-    verdict = f"p({_short(name, 16)}) = {record['scores'][name]:.2f}{'' if right else ', missed'}"
-    title = f"{_short(Path(record['case']).name)}\n{verdict}"
+    verdict = f"p({short(name, 16)}) = {record['scores'][name]:.2f}{'' if right else ', missed'}"
+    title = f"{short(Path(record['case']).name, _LETTERS)}\n{verdict}"
     axes.set_title(title, fontsize=7, color=_RIGHT if right else _WRONG)
-
-
-def _short(text: str, most: int = 26) -> str:
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"

@@ -96,7 +96,8 @@ def sets_of(section: Result) -> list[SetResult]:
 
 def section_title(section: Result) -> str:
     names = list(dict.fromkeys(row["name"] for row in section["curves"]))
-    return str(section.get("title") or ", ".join(names[:4]) + ", ..." * (len(names) > 4))
+    shown = names if len(names) <= 4 else [*names[:4], "..."]
+    return str(section.get("title") or ", ".join(shown))
 
 
 def merge_results(results: Sequence[Result]) -> Result:

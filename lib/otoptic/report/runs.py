@@ -18,7 +18,15 @@ from otoptic.stats.reading.sheets import demographics
 from otoptic.stats.results import Notes, plain
 from otoptic.tables import Table, read_table
 from otoptic.tables.predictions import TRUTH
-from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, patient_column, set_of
+from otoptic.tables.vocabulary import (
+    EXCLUDED,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    patient_column,
+    set_of,
+    site_column,
+)
 from otoptic.training.card import BACKBONE_ONNX_FILE, CARD, ONNX_FILE, read_card
 from otoptic.training.run_folder import COHORT, PREDICTIONS, SPLITS
 
@@ -33,7 +41,8 @@ def _keeps_patients(frame: pl.DataFrame) -> bool | None:
     patient = patient_column(frame.columns)
     if patient is None or "group" not in frame:
         return None
-    groups = frame.drop_nulls(patient).group_by("set", patient).agg(n=pl.col("group").n_unique())
+    whose = list(filter(None, ["set", site_column(frame.columns), patient]))
+    groups = frame.drop_nulls(patient).group_by(whose).agg(n=pl.col("group").n_unique())
     return bool((groups["n"] == 1).all())
 
 

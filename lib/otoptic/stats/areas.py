@@ -37,7 +37,7 @@ class Areas:
 
     @property
     def classes(self) -> list[str]:
-        return [*self.curves, *[MACRO] * (self.study.task.kind != "binary")]
+        return list(self.curves) if self.study.task.kind == "binary" else [*self.curves, MACRO]
 
     def parts(self, target: str) -> list[str]:
         """The usable curves that a class's figures, or the macro mean's, are made of."""

@@ -114,7 +114,8 @@ class Options:
             return None
         focus, _, text = self.partial.rpartition(":")
         ends = sorted(_numbers(text))
-        ends += [1.0] * (len(ends) == 1)
+        if len(ends) == 1:
+            ends.append(1.0)
         known = focus in ("", "specificity", "sensitivity")
         if not (known and len(ends) == 2 and 0 <= ends[0] < ends[1] <= 1):
             raise UsageError(

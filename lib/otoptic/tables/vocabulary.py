@@ -34,10 +34,13 @@ TRAIN, VALIDATION, TEST, EXCLUDED = "train", "validation", "test", "excluded"
 NO_SIDE = "is not left, right or both"
 
 # The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.
+_SUFFIXES = (
+    "jpg jpeg jpe jfif png tif tiff bmp webp heic heif hif avif gif dcm dicom zip npy nii nii.gz "
+    "nrrd nhdr mha mhd hdr hdr.gz img img.gz mp4 m4v mov avi mkv webm wmv asf mpg mpeg mts m2ts ts "
+    "flv 3gp ogv vob m2v dv mxf h264 hevc mjpeg mjpg"
+)
 EXTENSION = re.compile(
-    r"\.(jpe?g?|jfif|png|tiff?|bmp|webp|avif|hei?[cf]|gif|dcm|dicom|zip|npy|nii(\.gz)?|nrrd|mh[ad]"
-    r"|nhdr|hdr|img|mp4|m4v|mov|avi|mkv|webm|wmv|mpe?g|m2?ts|vob)(?=(:\w+)?$)",
-    re.IGNORECASE,
+    rf"\.({'|'.join(map(re.escape, _SUFFIXES.split()))})(?=(:\w+)?$)", re.IGNORECASE
 )
 YES = frozenset({"1", "yes", "y", "true", "t", "positive", "pos", "present", "+"})
 NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "-"})
@@ -51,6 +54,11 @@ _TRUTH_WORDS = {
     *("truth", "true", "actual", "gold", "gt", "reference", "confirmed"),
     *("histology", "histopathology", "pathology"),
 }
+# An ear, a visit or a record is one patient's. A site, a grader or a diagnosis is not.
+_PATIENTS_OWN = re.compile(
+    r"(study|record|case|chart|ear|eye|exam|examination|encounter|animal)(id|no|nr|num|number)"
+    r"|accession(no|number)?|id"
+)
 _ID_ENDINGS = {"id", "no", "nr", "num", "number", "code", "accession"}
 _UNKNOWN = {
     *("", "unknown", "unk", "missing", "notknown", "notavailable", "n/a", "na", "nan", "tbd"),
@@ -141,6 +149,16 @@ def patient_column(names: Iterable[str]) -> str | None:
     names = list(names)
     others = (name for name in names if _OTHER_PATIENT.fullmatch(name_key(name)))
     return find_name(names, *_PATIENT) or next(others, None)
+
+
+def columns_within_a_patient(names: Iterable[str]) -> list[str]:
+    """The columns such as `study_id` or `Ear No.`, in which one value is often one patient's."""
+    return [name for name in names if _PATIENTS_OWN.fullmatch(name_key(name))]
+
+
+def site_column(names: Iterable[str]) -> str | None:
+    """The column that says which hospital a row is from."""
+    return next(iter(all_named(names, DEMOGRAPHICS["site"])), None)
 
 
 def side_of(cell: object) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from otoptic.cohort.check.inspection import Inspection, faults
 from otoptic.cohort.check.suspects import doubt_labels, strangeness
 from otoptic.cohort.confounders import find_confounders, site_columns
+from otoptic.cohort.exclusions import SUSPECT
 from otoptic.cohort.groups import connected
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.selection import UNREADABLE
@@ -15,7 +16,7 @@ from otoptic.cohort.splits import Splits, roles_of
 from otoptic.records import Record
 
 COPY, OUTLIER, POOR = "copy", "outlier", "poor picture"
-SUSPECT, CONFOUNDER = "suspect label", "confounder"
+CONFOUNDER = "confounder"
 
 _SUSPECT_ABOVE = 0.7
 _OUTLIER_ABOVE = 5  # robust standard deviations

@@ -1,7 +1,7 @@
 """Which pictures are copies, or other frames of one view: candidates, confirmed by geometry.
 
-The limits were set on public photographs of eardrums, corneas and fundi; docs/splits.md has the
-evidence.
+The limits were set on public photographs of eardrums, corneas and fundi; docs/validation.md has
+the evidence.
 """
 
 from collections.abc import Iterator, Sequence

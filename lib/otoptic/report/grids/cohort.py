@@ -49,9 +49,8 @@ def characteristics_grid(section: Result) -> Grid:
     for at, cohort in enumerate(cohorts):
         rows = [r for r in section.get("characteristics", ()) if r.get("set") == cohort.get("set")]
         for (variable, level), cell in _characteristics(cohort, rows):
-            variables.setdefault(variable, {}).setdefault(level, [Cell(DASH)] * len(cohorts))[
-                at
-            ] = cell
+            levels = variables.setdefault(variable, {})
+            levels.setdefault(level, [Cell(DASH)] * len(cohorts))[at] = cell
     lines = [
         [Cell("" if number else variable), Cell(level), *cells]
         for variable, levels in variables.items()
@@ -106,7 +105,7 @@ def design_grids(section: Result) -> list[Grid]:
 
 def combination_grids(part: SetResult) -> list[Grid]:
     columns = [words("Labels", "labels"), count("Cases", "cases"), number("%", "share", 1, 100)]
-    return [grid("Label combinations", rows, columns) for rows in [part["combinations"]] if rows]
+    return [grid("Label combinations", part["combinations"], columns)]
 
 
 def correlation_grids(part: SetResult) -> list[Grid]:

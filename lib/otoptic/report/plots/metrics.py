@@ -24,10 +24,8 @@ _MARKERS = "osD^vP<>"
 
 def _estimate(axes: "Axes", row: Row, metric: str, y: float, style: int) -> None:
     """A point with its interval."""
-    colour, bounds = (
-        COLOURS[style % len(COLOURS)],
-        row.get("ci" if metric == "auc" else f"{metric}_ci"),
-    )
+    colour = COLOURS[style % len(COLOURS)]
+    bounds = row.get("ci" if metric == "auc" else f"{metric}_ci")
     if row.get(metric) is None:
         return
     if bounds:
@@ -105,10 +103,8 @@ def primary_subgroups(part: SetResult) -> list[Row]:
 def subgroup_figure(part: SetResult) -> Iterator["Figure"]:
     """The primary model in each subgroup, beside its figure over all cases."""
     every = primary_subgroups(part)
-    rows, overall = (
-        every[:MAX_SUBGROUPS],
-        part.main_row("curves") | part.main_row("operating_points"),
-    )
+    rows = every[:MAX_SUBGROUPS]
+    overall = part.main_row("curves") | part.main_row("operating_points")
     labels = [
         f"{short(r['by'], 16)}: {short(r['subgroup'], 20)} (n = {r['cases']:,})" for r in rows
     ]

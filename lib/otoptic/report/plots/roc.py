@@ -82,10 +82,8 @@ def draw_panel(axes: "Axes", panel: Panel, place: str) -> None:
     labels = [entry.label for entry in panel.entries]
     if len(labels) > MAX_LEGEND:
         unnamed = len(labels) - MAX_LEGEND + 1
-        handles[-unnamed:], labels[-unnamed:] = (
-            axes.plot([], [], " "),
-            [f"and {unnamed} more curves"],
-        )
+        handles[-unnamed:] = axes.plot([], [], " ")
+        labels[-unnamed:] = [f"and {unnamed} more curves"]
         log.warning(
             "a legend names %d of its %d curves; the tables have all", MAX_LEGEND - 1, len(lines)
         )

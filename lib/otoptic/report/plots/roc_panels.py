@@ -92,7 +92,7 @@ def lead_panel(parts: Sequence[SetResult], first: SetResult) -> Panel:
     for part in parts if first.binary else [first]:
         for shape in part["shapes"]:
             if shape["name"] == part.primary:
-                name = part.name or part.primary if part.binary else shape["class"]
+                name = (part.name or part.primary) if part.binary else shape["class"]
                 style = len(entries) if part.binary else part.classes.index(shape["class"])
                 entries.append(_with_decision(part, shape, name, style))
     return Panel("", entries)

@@ -109,10 +109,8 @@ def _decisions(section: Result) -> Iterator[str]:
 
 
 def _analyses(section: Result) -> Iterator[str]:
-    over, agreement = (
-        _values(section, "subgroup_tests", "over"),
-        _values(section, "agreement", "method"),
-    )
+    over = _values(section, "subgroup_tests", "over")
+    agreement = _values(section, "agreement", "method")
     sentences = {
         "calibration": "Calibration is given by the Brier score, by the slope of a logistic "
         "regression of the truth on the logit of the probability, and by the intercept with that "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from otoptic.cohort.exclusions import SUSPECT
 from otoptic.errors import some
 from otoptic.report.flow import flow_of
 from otoptic.report.grids.cells import Row, fixed
@@ -139,6 +140,9 @@ def _losses(section: Result) -> Iterator[str]:
     if lost := flow.given - flow.included:
         verb = "was" if lost == 1 else "were"
         yield f"Of the {flow.given:,} cases given, {lost:,} {verb} unreadable or excluded."
+    if hard := flow.excluded.get(SUSPECT):
+        cases = counted(hard, "case")
+        yield f"Excluding {cases} whose label a model doubted makes these figures too good."
 
 
 def summary(section: Result) -> str:

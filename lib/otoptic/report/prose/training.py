@@ -276,8 +276,7 @@ def _splits(rows: Sequence[Row]) -> str:
         for part, cases in sizes.items()
         if part != "excluded"
     )
-    text = f"{folds} folds, each with {parts}" if folds > 1 else f"one split, with {parts}"
-    return text
+    return f"{folds} folds, each with {parts}" if folds > 1 else f"one split, with {parts}"
 
 
 def split_sentences(section: Result) -> list[str]:

@@ -21,7 +21,8 @@ def counted(count: int, noun: str) -> str:
 
 def between(values: Iterable[float]) -> str:
     """`40 to 42`, or `40` if they are all the same."""
-    low, *_, high = sorted([*values] * 2)
+    values = list(values)
+    low, high = min(values), max(values)
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
 
 

@@ -134,10 +134,8 @@ def join(
         return facts[column].gather(_first_known(facts[column].is_not_null().to_numpy(), case))
 
     ids = per_case("case") if "case" in facts else None
-    clusters, column = (
-        None,
-        next((s.keys["cluster"] for s, _ in parts if "cluster" in s.keys), None),
-    )
+    column = next((s.keys["cluster"] for s, _ in parts if "cluster" in s.keys), None)
+    clusters = None
     if column and kept.any():
         codes = codes_of(
             facts["cluster"].str.to_lowercase().str.replace_all(ID_PART, "$1$2 "),
