@@ -69,6 +69,11 @@ def parsing(kind: str, path: Source) -> Iterator[None]:
         raise InputError(f"not a readable {kind} file ({cause})", path) from error
 
 
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """`1 case` and `1,200 cases`; with a verb, `counted(n, "case is", "cases are")`."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
 def some(items: Iterable[object], most: int = 5) -> str:
     """List the first few items for a message: `a, b and 7 more`."""
     remaining = iter(items)

@@ -304,7 +304,7 @@ def test_an_exclusion_that_fits_nothing_is_named_and_an_empty_list_is_none(
     records, tmp_path, caplog
 ):
     assert len(load(records[:6], exclude=["eye001", "eye999"]).records) == 5
-    assert "1 names fit no input: eye999" in caplog.text
+    assert "1 name fits no input: eye999" in caplog.text
     empty = [write_bytes(tmp_path / name, b"") for name in ("a.txt", "a.jsonl")]
     assert len(load(records[:6], exclude=empty).records) == 6
 

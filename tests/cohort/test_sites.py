@@ -1,5 +1,7 @@
 """Two sites that each count their patients from 1, and an external set's figures."""
 
+import re
+
 import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score
@@ -44,7 +46,7 @@ def first_fold(request, records, tmp_path):
 def test_ids_that_two_sites_share_are_asked_about_and_either_answer_settles_it(first_fold):
     with pytest.raises(InputError, match="of the 6 ids in 'patient' of b") as error:
         first_fold(None)
-    own, same = str(error.value).split("'")[3::2]
+    own, same = re.findall("--group '(.*?)'", str(error.value))
     cohort, fold = first_fold(own)
     assert cohort.groups.tolist() == [row // 2 for row in range(40)]
     assert len(fold.train) + len(fold.tests.get("test", ())) == 28
@@ -82,3 +84,8 @@ def test_an_external_set_has_one_auc_in_the_summary_and_in_the_statistics(record
     assert curve["auc"] == approx(roc_auc_score(truth, means))
     assert curve["ci"] == approx(auc_interval(truth, means, clusters=patients))
     assert result["models"][0]["keeps_patients"]
+
+
+def test_sites_that_all_train_get_a_warning(records, caplog):
+    make_splits(load_cohort(counted(records[:20], site="a") + counted(records[20:], site="b")))
+    assert "--group 'site,patient'" in caplog.text

@@ -75,7 +75,7 @@ def test_sites_become_named_sets_and_a_patient_at_two_does_not_train(caplog):
         "D": [8],
     }
     assert not splits.validation_drawn
-    assert "1 records are left out of training" in caplog.text
+    assert "1 record is left out of training" in caplog.text
     with pytest.raises(UsageError, match="A, C, D, b"):
         make_splits(cohort, SplitOptions(folds=1, column="site"))
 

@@ -98,3 +98,9 @@ def test_only_rows_that_play_no_part_are_said_to_be_left_out():
     ]
     decided = multilabel().with_columns(set=np.tile(["test", "validation"], 200))
     assert "whose set is validation" in compare(decided)["notes"][0]
+
+
+def test_a_runs_groups_are_called_patients_only_if_they_are():
+    table = predictions()
+    assert "100 cases from 50 patients" in to_text(compare(table.with_columns(MRN="group")))
+    assert "from 50 groups of related cases" in to_text(compare(table.with_columns(MRN="case")))

@@ -260,7 +260,7 @@ def test_missing_truths_and_reads_are_counted():
     )
     result = compare(holes)
     assert [row["missing"] for row in result["curves"]] == [0, 4]
-    assert "1 cases have no truth and are left out: 001" in result["notes"][0]
+    assert "1 case has no truth and is left out: 001" in result["notes"][0]
 
 
 def test_the_score_columns_class_is_the_positive_one():

@@ -40,8 +40,8 @@ def test_ears_join_on_scan_and_side(join, table):
 
 def test_leftovers_on_both_sides_are_named(join, caplog):
     assert join([CLIP], "case,label\np02,x\n") == [CLIP]
-    assert "1 rows match no input: p02" in caplog.text
-    assert "1 inputs match no row: clips/p01" in caplog.text
+    assert "1 row matches no input: p02" in caplog.text
+    assert "1 input matches no row: clips/p01" in caplog.text
 
 
 def test_ambiguous_rows_are_named(join):

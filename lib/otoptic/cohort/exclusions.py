@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from otoptic.cohort.groups import patient_key
-from otoptic.errors import reporting, some
+from otoptic.errors import counted, reporting, some
 from otoptic.records import Record
 from otoptic.tables.joining import KEY_COLUMNS, Join, rows_for
 from otoptic.tables.names import all_named
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from otoptic.tables import Table
 
 log = logging.getLogger(__name__)
-
-SUSPECT = "suspect label"
 
 _LIST_SUFFIXES = ("", ".txt", ".lst", ".list")
 
@@ -41,7 +39,8 @@ def excluded_cases(records: Sequence[Record], source: Any) -> dict[str, str]:
     used = {row for each in found for row in each}
     names = (row.get(keys[0]) for at, row in enumerate(rows) if at not in used)
     if unknown := list(dict.fromkeys(filter(None, names))):
-        log.warning("%s: %d names fit no input: %s", table.source, len(unknown), some(unknown))
+        fit = counted(len(unknown), "name fits", "names fit")
+        log.warning("%s: %s no input: %s", table.source, fit, some(unknown))
     reason = table.find("finding", "reason") or ""
     pairs = zip(records, found, strict=True)
     return {record["case"]: rows[each[0]].get(reason, "") for record, each in pairs if each}

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from otoptic.cohort.sources import SUBFOLDER, field_names
+from otoptic.errors import counted
 from otoptic.records import Record
 from otoptic.tables.names import all_named, find_name, id_key, require_name, words_of
 from otoptic.tables.vocabulary import columns_within_a_patient, patient_column, side_of
@@ -58,7 +59,7 @@ def find_groups(
             basis += ", with names that differ only by a side as one"
         basis += " (no patient column; --group names one)"
     groups = connected(len(records), [pair for values in ways for pair in equal_pairs(values)])
-    log.info("grouped by %s: %d groups", basis, groups.max() + 1)
+    log.info("grouped by %s: %s", basis, counted(groups.max() + 1, "group"))
     return groups
 
 

@@ -27,7 +27,7 @@ from otoptic.cohort.problems import one_error, summary
 from otoptic.cohort.selection import UNREADABLE, Entry, LeftOut, Selection, read_entries
 from otoptic.cohort.sources import field_names, origin_of, source_of
 from otoptic.cohort.traces import traces_of
-from otoptic.errors import InputError, reporting, some
+from otoptic.errors import InputError, counted, reporting, some
 from otoptic.files import natural_key
 from otoptic.nets.specs import Task
 from otoptic.parallel import submit_ahead
@@ -322,7 +322,9 @@ def _with_copies(named: np.ndarray, copies: Sequence[Link]) -> np.ndarray:
     pairs = [*equal_pairs(named.tolist()), *((link.first, link.second) for link in copies)]
     groups = connected(len(named), pairs)
     if (count := groups.max() + 1) <= named.max():
-        log.info("keeping copies and frames of one view together leaves %d groups", count)
+        log.info(
+            "keeping copies and frames of one view together leaves %s", counted(count, "group")
+        )
     return groups
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from otoptic.cohort.exclusions import SUSPECT, excluded_cases
+from otoptic.cohort.exclusions import excluded_cases
 from otoptic.cohort.sources import (
     Filed,
     each_input,
@@ -16,14 +16,14 @@ from otoptic.cohort.sources import (
     with_fields_spelled,
     with_folder_labels,
 )
-from otoptic.errors import InputError, OnError, UsageError, some
+from otoptic.errors import InputError, OnError, UsageError, counted, some
 from otoptic.images import IMAGE_SUFFIXES
 from otoptic.records import Record, case_of
 from otoptic.regions import REGION_SUFFIXES
 from otoptic.tables.inputs import Inputs
 from otoptic.tables.joining import attach
 from otoptic.tables.names import require_name, value_key
-from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION, set_of
+from otoptic.tables.vocabulary import EXCLUDED, SUSPECT, TRAIN, VALIDATION, set_of
 
 log = logging.getLogger(__name__)
 
@@ -74,12 +74,12 @@ class Selection:
         reasons: dict[str, str] = {}
         for source in listed if are_files else [listed]:
             reasons = excluded_cases(self.records, source) | reasons
-        log.info("%d cases are excluded", len(reasons))
+        log.info("%s excluded", counted(len(reasons), "case is", "cases are"))
         if hard := list(reasons.values()).count(SUSPECT):
             log.warning(
-                "%d cases are excluded only because a model doubted their label, which makes every"
+                "%s excluded only because a model doubted the label, which makes every"
                 " figure too good; correct those that are wrong, and keep the rest",
-                hard,
+                counted(hard, "case is", "cases are"),
             )
         self.leave_out(EXCLUDED, [reasons.get(record["case"]) for record in self.records])
 

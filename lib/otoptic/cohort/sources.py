@@ -8,7 +8,7 @@ from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 
-from otoptic.errors import InputError, OnError, reporting, some
+from otoptic.errors import InputError, OnError, counted, reporting, some
 from otoptic.files import visible_files
 from otoptic.records import Record, case_of
 from otoptic.regions import is_region, read_regions, record_path
@@ -67,8 +67,9 @@ def _name_unused(folder: Path, records: Sequence[Record]) -> None:
         if path not in used:
             by_kind[path.suffix.lower()].append(path.relative_to(folder))
     if unused := [path for paths in zip_longest(*by_kind.values()) for path in paths if path]:
-        message = "%s: %d files are of no kind that is read here, and are not used: %s"
-        log.warning(message, folder, len(unused), some(unused, 10))
+        files = counted(len(unused), "file is", "files are")
+        message = "%s: %s of no kind that is read here, and not used: %s"
+        log.warning(message, folder, files, some(unused, 10))
 
 
 def _ears(record: Record) -> list[Record]:

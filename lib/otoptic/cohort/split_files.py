@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.cohort.loading import Cohort
-from otoptic.errors import InputError, Source, some
+from otoptic.errors import InputError, Source, counted, some
 from otoptic.files import natural_key
 from otoptic.records import Record
 from otoptic.tables import read_table, to_csv
@@ -55,7 +55,7 @@ def read_roles(path: Source, cohort: Cohort) -> Roles:
     found = rows_for([cohort.records[index] for index in internal], join)
     pairs = zip(internal, found, strict=True)
     if absent := [cohort.records[index]["case"] for index, rows in pairs if not rows]:
-        raise InputError(f"no row for {len(absent)} cases: {some(absent)}", table.source)
+        raise InputError(f"no row for {counted(len(absent), 'case')}: {some(absent)}", table.source)
     fold_of = [value_key(row[fold]) if fold else "" for row in join.rows]
     listed: dict[str, dict[int, str]] = {name: {} for name in sorted(set(fold_of), key=natural_key)}
     for index, rows in zip(internal, found, strict=True):

@@ -16,7 +16,7 @@ from otoptic.cohort.groups import connected, equal_pairs
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.sources import field_names
 from otoptic.cohort.split_files import Roles, read_roles, roles_csv
-from otoptic.errors import InputError, Source, UsageError, some
+from otoptic.errors import InputError, Source, UsageError, counted, some
 from otoptic.tables.inputs import each_given
 from otoptic.tables.names import require_name, value_key
 from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of, site_column
@@ -101,7 +101,7 @@ def make_splits(cohort: Cohort, options: SplitOptions | None = None) -> Splits:
         folds = [fixed] if alone else _cross_validation(cohort, fixed, options.folds or 5, seed)
         roles = Roles(folds, names, validation_drawn=VALIDATION not in fixed)
     if not cohort.group_is_chosen:
-        _refuse_recounted_ids(cohort, roles.folds[0])
+        _check_recounted_ids(cohort, roles.folds)
     _exclude_leaks(cohort, roles.folds)
     grouped = regrouped(cohort, roles.groups)
     for number, fold in enumerate(roles.folds, 1):
@@ -183,25 +183,35 @@ def _cross_validation(
     return folds
 
 
-def _refuse_recounted_ids(cohort: Cohort, roles: np.ndarray) -> None:
-    """Ask what an id means if most of those of a held-out site also train at another, or the
-    reverse. A few shared ids are patients who went to both."""
-    site = site_column(field_names(cohort.records))
-    training, held_out = defaultdict(set), defaultdict(set)
+def _check_recounted_ids(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
+    """Ask what an id means if most of a held-out site's are also another's, or the reverse.
+
+    A few shared ids are patients who went to both. Among sites that all train, taking two people
+    for one leaks nothing and only miscounts them, so that is a warning.
+    """
+    site, column = site_column(field_names(cohort.records)), cohort.group_column
+    trains = np.any([roles == TRAIN for roles in folds], axis=0)
+    ids, training = defaultdict(set), set()
     for row, patient in enumerate(cohort.patients):
         place = cohort.external[row] or value_key(cohort.records[row].get(site or "", ""))
-        if patient and roles[row] != EXCLUDED:
-            (training if roles[row] == TRAIN else held_out)[place].add(patient)
-    for place, ids in held_out.items():
-        elsewhere = set().union(*(each for other, each in training.items() if other != place))
-        shared = len(ids & elsewhere)
-        if shared >= _FEWEST_SHARED_IDS and 2 * shared > min(len(ids), len(elsewhere)):
-            column = cohort.group_column
-            raise InputError(
-                f"{shared} of the {len(ids)} ids in '{column}' of {place or 'a held-out set'} are "
-                f"also those of training patients. If each site numbers its own, add --group "
-                f"'{site or 'site'},{column}'; if they are the same people, --group '{column}'"
-            )
+        ids[place].add(patient)
+        if trains[row]:
+            training.add(place)
+    for place in sorted(ids, key=training.__contains__):
+        own = ids[place] - {None}
+        elsewhere = set().union(*(ids[other] for other in training - {place})) - {None}
+        shared = len(own & elsewhere)
+        if shared < _FEWEST_SHARED_IDS or 2 * shared <= min(len(own), len(elsewhere)):
+            continue
+        question = (
+            f"{shared} of the {len(own)} ids in '{column}' of {place or 'one site'} are also "
+            f"another site's. If each site numbers its own patients, add --group "
+            f"'{site or 'site'},{column}'; if they are the same people, --group '{column}'"
+        )
+        if place not in training:
+            raise InputError(question)
+        log.warning("%s", question)
+        return
 
 
 def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
@@ -216,9 +226,9 @@ def _exclude_leaks(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
             leaks |= leaking
     if leaks.any():
         log.warning(
-            "%d records are left out of training, as their patient or a copy is held out (if each"
+            "%s left out of training, as their patient or a copy is held out (if each"
             " site numbers its own patients, add --group site,patient): %s",
-            leaks.sum(),
+            counted(leaks.sum(), "record is", "records are"),
             some(cohort.records[index]["case"] for index in np.flatnonzero(leaks)),
         )
 

@@ -21,14 +21,13 @@ from otoptic.cohort.check.findings import (
     copy_sets,
 )
 from otoptic.cohort.confounders import site_columns
-from otoptic.cohort.exclusions import SUSPECT
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.splits import roles_of
 from otoptic.errors import Source
 from otoptic.files import natural_key, write_bytes
 from otoptic.report.examples import data_uri
 from otoptic.report.templates import load_template
-from otoptic.tables.vocabulary import EXCLUDED, TRAIN, VALIDATION
+from otoptic.tables.vocabulary import EXCLUDED, SUSPECT, TRAIN, VALIDATION
 
 CHECK_PAGE = "check.html"
 INPUTS_PER_PAGE = 2500  # about 15 MB, which a browser opens at once

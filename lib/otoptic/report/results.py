@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from otoptic.stats.terms import FORMAT_VERSION, MACRO, THIS_DATA
+from otoptic.errors import counted
+from otoptic.stats.terms import FORMAT_VERSION, MACRO, THIS_DATA, clusters_text
 
 Result = dict[str, Any]
 
@@ -75,12 +76,16 @@ class SetResult:
         return next(rows, {})
 
     @property
+    def clustering(self) -> str:
+        """What follows the number of cases, as in `36 cases from 18 patients`."""
+        count, column = self.cohort["clusters"], self.cohort["cluster_column"]
+        return f" from {clusters_text(count, column)}" if count else ""
+
+    @property
     def summary(self) -> str:
         """The cohort in one line."""
         cohort = self.cohort
-        text = f"{cohort['cases']:,} cases"
-        if cohort["clusters"]:
-            text += f" in {cohort['clusters']:,} clusters by {cohort['cluster_column']}"
+        text = counted(cohort["cases"], "case") + self.clustering
         counts = [f"{name}: {count:,}" for name, count in cohort["classes"].items()]
         positive = f"; the positive class is {self.headline}" if self.binary else ""
         return f"{text} ({', '.join(counts)}){positive}"

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from otoptic.errors import InputError, reporting, some
+from otoptic.errors import InputError, counted, reporting, some
 from otoptic.records import Record
 from otoptic.tables.names import find_name, id_key, name_key, value_key, words_of
 from otoptic.tables.vocabulary import (
@@ -261,9 +261,11 @@ def attach(records: Sequence[Record], source: Any, label: Sequence[str] = ()) ->
     used = {row for rows in found for row in rows}
     key = next(iter(join.keys), "")
     if unused := [row.get(key, "(blank)") for at, row in enumerate(join.rows) if at not in used]:
-        log.warning("%s: %d rows match no input: %s", table.source, len(unused), some(unused))
+        match = counted(len(unused), "row matches", "rows match")
+        log.warning("%s: %s no input: %s", table.source, match, some(unused))
     if bare := [record["case"] for record, rows in zip(records, found, strict=True) if not rows]:
-        log.warning("%s: %d inputs match no row: %s", table.source, len(bare), some(bare))
+        match = counted(len(bare), "input matches", "inputs match")
+        log.warning("%s: %s no row: %s", table.source, match, some(bare))
     return [
         _merged(record, join.rows[rows[0]], join.keys) if rows else record
         for record, rows in zip(records, found, strict=True)

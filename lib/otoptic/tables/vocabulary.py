@@ -31,6 +31,7 @@ DEMOGRAPHICS = {
     "site": ("site", "centre", "center", "hospital", "clinic"),
 }
 TRAIN, VALIDATION, TEST, EXCLUDED = "train", "validation", "test", "excluded"
+SUSPECT = "suspect label"  # a finding of the check, and so a reason in a list of exclusions
 NO_SIDE = "is not left, right or both"
 
 # The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.

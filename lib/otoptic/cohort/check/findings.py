@@ -8,12 +8,12 @@ import numpy as np
 from otoptic.cohort.check.inspection import Inspection, faults
 from otoptic.cohort.check.suspects import doubt_labels, strangeness
 from otoptic.cohort.confounders import find_confounders, site_columns
-from otoptic.cohort.exclusions import SUSPECT
 from otoptic.cohort.groups import connected
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.selection import UNREADABLE
 from otoptic.cohort.splits import Splits, roles_of
 from otoptic.records import Record
+from otoptic.tables.vocabulary import SUSPECT
 
 COPY, OUTLIER, POOR = "copy", "outlier", "poor picture"
 CONFOUNDER = "confounder"

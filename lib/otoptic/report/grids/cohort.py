@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from operator import methodcaller
 
-from otoptic.errors import some
+from otoptic.errors import counted, some
 from otoptic.report.grids.cells import (
     DASH,
     Cell,
@@ -72,7 +72,7 @@ def _splits(section: Result) -> list[Grid]:
     """One table for all the runs whose splits have the same sizes."""
     by_run: dict[str, dict[str, Row]] = {}
     for row in section["splits"]:
-        groups = f"{row['groups']:,} groups" if row["groups"] else ""
+        groups = counted(row["groups"], "group") if row["groups"] else ""
         line = by_run.setdefault(row["name"], {}).setdefault(row["fold"], {"": Cell(row["fold"])})
         line[row["part"]] = Cell(f"{row['cases']:,}", groups)
     alike: dict[str, list[str]] = {}

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from otoptic.cohort.exclusions import SUSPECT
-from otoptic.errors import some
+from otoptic.errors import counted, some
 from otoptic.report.flow import flow_of
 from otoptic.report.grids.cells import Row, fixed
-from otoptic.report.prose.words import MAX_LISTED, counted, estimate, listed, p_value, percent
+from otoptic.report.prose.words import MAX_LISTED, estimate, listed, p_value, percent
 from otoptic.report.results import Result, SetResult, sets_of
+from otoptic.tables.vocabulary import SUSPECT
 
 ALPHA = 0.05
 MAX_OTHER_SETS = 3
@@ -43,7 +43,7 @@ def _design(part: SetResult) -> str:
 
 def _cases(part: SetResult) -> str:
     cohort = part.cohort
-    clusters = f" in {counted(cohort['clusters'], 'cluster')}" if cohort["clusters"] else ""
+    clusters = part.clustering
     classes = some((f"{name}: {count:,}" for name, count in cohort["classes"].items()), MAX_LISTED)
     return f"{counted(cohort['cases'], 'case')}{clusters} ({classes})"
 
@@ -138,8 +138,8 @@ def _caveats(part: SetResult) -> Iterator[str]:
 def _losses(section: Result) -> Iterator[str]:
     flow = flow_of(section)
     if lost := flow.given - flow.included:
-        verb = "was" if lost == 1 else "were"
-        yield f"Of the {flow.given:,} cases given, {lost:,} {verb} unreadable or excluded."
+        were = counted(lost, "was", "were")
+        yield f"Of the {flow.given:,} cases given, {were} unreadable or excluded."
     if hard := flow.excluded.get(SUSPECT):
         cases = counted(hard, "case")
         yield f"Excluding {cases} whose label a model doubted makes these figures too good."

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from otoptic.errors import counted
 from otoptic.report.grids.cells import Row
 from otoptic.report.prose.inputs import input_sentences
 from otoptic.report.prose.statistics import aim_of
-from otoptic.report.prose.words import between, counted, listed
+from otoptic.report.prose.words import between, listed
 from otoptic.report.results import Result
 
 _OPTIMISERS = {"adam": "Adam", "rmsprop": "RMSprop"}

@@ -15,10 +15,6 @@ def listed(items: Iterable[object], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def between(values: Iterable[float]) -> str:
     """`40 to 42`, or `40` if they are all the same."""
     values = list(values)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from otoptic.errors import UsageError
+from otoptic.errors import UsageError, counted
 from otoptic.files import natural_key
 from otoptic.stats.analyses.calls import call_fields
 from otoptic.stats.analyses.folds import fold_values
@@ -136,7 +136,8 @@ def subgroup_rows(study: Study, options: Options, notes: Notes) -> tuple[list[Ro
             continue
         names, level = levels(column, study.covariates[column], edges)
         if unknown := int((level < 0).sum()):
-            notes.add(study.where(f"{unknown:,} cases have no '{column}' and are in no subgroup"))
+            have = counted(unknown, "case has", "cases have")
+            notes.add(study.where(f"{have} no '{column}', and so no subgroup"))
         for rater in study.raters:
             described, tested = _rater_rows(study, rater, names, level, options)
             rows += ({"name": rater.name, "by": column} | row for row in described)

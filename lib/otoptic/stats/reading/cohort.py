@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError, some
+from otoptic.errors import InputError, counted, some
 from otoptic.stats.arrays import Ints
 from otoptic.stats.methods.delong import Units
 from otoptic.stats.options import Options
 from otoptic.stats.reading.pairing import Part
-from otoptic.stats.reading.sheets import COVARIATE, one_spelling
+from otoptic.stats.reading.sheets import COVARIATE, Sheet, one_spelling
 from otoptic.stats.results import Notes
 from otoptic.stats.study import Study, Task
+from otoptic.stats.terms import clusters_text
 from otoptic.tables.names import ID_PART
+from otoptic.tables.vocabulary import patient_column
 
 FEW_CLUSTERS = 20
 
@@ -66,7 +68,7 @@ def _agreed(values: Ints, case: Ints, parts: Sequence[Part], what: str) -> Ints:
     more = len(np.unique(case[wrong])) - 1
     name = sheet.facts["case"][row]
     cause = f"case '{name}' has one {what} in {places[0]} and another in {places[1]}"
-    cause += f", as have {more:,} more" if more else ""
+    cause += f", like {more:,} more" if more else ""
     if what != "truth":
         raise InputError(f"{cause}; choose another with --cluster, or none with --no-cluster")
     if len(parts) > 1:
@@ -74,20 +76,33 @@ def _agreed(values: Ints, case: Ints, parts: Sequence[Part], what: str) -> Ints:
     raise InputError(f"{cause}; if rows with one id are different cases, see --case and --cluster")
 
 
-def _clusters(codes: Ints, column: str, options: Options, notes: Notes) -> Units | None:
+def _cluster_name(sheet: Sheet) -> str:
+    """The column of the clusters. Where a run's groups are its patients, they are called that."""
+    column, frame = sheet.keys["cluster"], sheet.table.frame
+    patient = patient_column(sheet.table.samples)
+    if column != "group" or not patient:
+        return column
+    groups, patients = frame[column].n_unique(), frame[patient].n_unique()
+    return patient if groups == patients == frame.n_unique([column, patient]) else column
+
+
+def _clusters(
+    codes: Ints, column: str, is_a_runs: bool, options: Options, notes: Notes
+) -> Units | None:
     lone = codes < 0
     if lone.any() and options.cluster:
-        notes.add(f"{lone.sum():,} cases have no '{column}', and each counts as its own cluster")
+        have = counted(lone.sum(), "case has", "cases have")
+        notes.add(f"{have} no '{column}', and each such case counts as its own cluster")
     codes = np.where(lone, codes.max() + lone.cumsum(), codes)
     held = np.bincount(codes) > 0
     units = Units((held.cumsum() - 1)[codes], int(held.sum()))
     if units.count == len(codes) and not options.cluster:
         return None
-    if units.count <= 2 and column != "group" and not options.cluster:
+    if units.count <= 2 and not (options.cluster or is_a_runs):
         cause = f"'{column}' has only {units.count} values, so it may not name patients"
         raise InputError(f"{cause}; choose with --cluster or --no-cluster")
     if units.count < FEW_CLUSTERS:
-        notes.add(f"'{column}' makes only {units.count} clusters, too few for reliable intervals")
+        notes.add(f"only {clusters_text(units.count, column)}: too few for reliable intervals")
     return units
 
 
@@ -134,16 +149,16 @@ def join(
         return facts[column].gather(_first_known(facts[column].is_not_null().to_numpy(), case))
 
     ids = per_case("case") if "case" in facts else None
-    column = next((s.keys["cluster"] for s, _ in parts if "cluster" in s.keys), None)
+    column = next((_cluster_name(s) for s, _ in parts if "cluster" in s.keys), None)
     clusters = None
     if column and kept.any():
         codes = codes_of(
             facts["cluster"].str.to_lowercase().str.replace_all(ID_PART, "$1$2 "),
             sort=bool(options.bootstrap),
         )
-        clusters = _clusters(
-            _agreed(codes, case, parts, f"'{column}'")[kept], column, options, notes
-        )
+        is_a_runs = any(sheet.keys.get("cluster") == "group" for sheet, _ in parts)
+        codes = _agreed(codes, case, parts, f"'{column}'")[kept]
+        clusters = _clusters(codes, column, is_a_runs, options, notes)
     covariates = {
         c.removeprefix(COVARIATE): per_case(c).filter(kept)
         for c in facts.columns
@@ -164,7 +179,8 @@ def join(
     )
     if (unknown := scored & ~kept).any():
         which = f": {some(ids.filter(unknown), 3)}" if ids is not None else ""
-        notes.add(study.where(f"{unknown.sum():,} cases have no truth and are left out{which}"))
+        have = counted(unknown.sum(), "case has no truth and is", "cases have no truth and are")
+        notes.add(study.where(f"{have} left out{which}"))
     position = np.where(kept, kept.cumsum() - 1, -1)[case]
     cases = np.split(position, np.cumsum([len(frame) for frame in frames])[:-1])
     if kept.any() and not options.unpaired:

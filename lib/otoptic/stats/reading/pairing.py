@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError, reporting, some
+from otoptic.errors import InputError, counted, reporting, some
 from otoptic.stats.arrays import Ints
 from otoptic.stats.options import Options
 from otoptic.stats.reading.sheets import Sheet
@@ -97,8 +97,9 @@ def _respelled(sheet: Sheet, others: Sequence[Sheet], notes: Notes) -> Sheet:
     if not found:
         return sheet
     ours, theirs = next(iter(found.items()))
+    were = counted(len(found), "case was", "cases were")
     notes.add(
-        f"{sheet.table.source}: {len(found):,} cases were matched though spelled differently, "
+        f"{sheet.table.source}: {were} matched though spelled differently, "
         f"such as '{ours}' with '{theirs}'"
     )
     return _with(sheet, case=cases.replace(found))
@@ -144,9 +145,10 @@ def _place(sheet: Sheet, sets: dict[str | None, list[Part]], notes: Notes) -> No
         found[reported[0] if len(reported) == 1 else sheet.source.name] = ~placed
     elif not placed.all():
         strays = cases.filter(~placed).unique(maintain_order=True)
+        are = counted(len(strays), "case is", "cases are")
         notes.add(
-            f"{sheet.table.source}: {len(strays):,} cases are in no set of the other tables, "
-            f"and are left out ({some(strays, 3)})"
+            f"{sheet.table.source}: {are} in no set of the other tables, "
+            f"and so left out ({some(strays, 3)})"
         )
     for name, rows in found.items():
         if rows.any() and (not reported or not is_held_back(name)):

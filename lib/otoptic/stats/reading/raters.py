@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from otoptic.errors import InputError
+from otoptic.errors import InputError, counted
 from otoptic.files import natural_key
 from otoptic.stats.arrays import Ints, members
 from otoptic.stats.options import Options
@@ -206,7 +206,8 @@ def gather_raters(
     found = _pieces(parts, cases, folds, options)
     for (sheet, rows), case in zip(parts, cases, strict=True):
         if empty := _missing_reads(sheet, rows[case >= 0]):
-            notes.add(study.where(f"{sheet.table.source}: {empty:,} reads are missing"))
+            are = counted(empty, "read is", "reads are")
+            notes.add(study.where(f"{sheet.table.source}: {are} missing"))
     if len(found) > MAX_RATERS or len(found) * study.truth.size > MAX_CELLS:
         raise InputError(
             f"{len(found):,} curves of {study.truth.size:,} scores are over the limit of "
