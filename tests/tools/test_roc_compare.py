@@ -38,7 +38,7 @@ def test_the_common_case_in_a_pipe_is_the_librarys_result(tables):
     assert {"a", "b", "method", "difference", "ci", "statistic", "p"} <= found["comparisons"][
         0
     ].keys()
-    assert "scipy" not in result.stderr and "matplotlib" not in result.stderr
+    assert not [name for name in ("scipy", "matplotlib", "chardet") if name in result.stderr]
 
 
 def test_a_terminal_gets_a_table_from_stdin(tables):

@@ -6,9 +6,9 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 
-import chardet
 import numpy as np
 import polars as pl
 
@@ -20,11 +20,21 @@ log = logging.getLogger(__name__)
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _LEGACY = ("cp1252", "gb18030", "cp932")
+_CONTROL = rb"[\x00-\x08\x0e-\x1f]"  # bytes of UTF-16, or of a file that is no text
 _SEPARATORS = "\t;|,"  # the comma loses a tie, since it also occurs in numbers and titles
 
 
 def decode(content: bytes, source: str) -> str:
     """The text of a file, with one kind of line end and one form of each accent."""
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", _decoded(content, source)))
+
+
+def _decoded(content: bytes, source: str) -> str:
+    if not re.search(_CONTROL, content[: 2**16]):
+        with suppress(UnicodeDecodeError):
+            return content.decode("utf-8-sig")
+    import chardet  # whose first answer takes longer than a small analysis
+
     encoding = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=(*_UNICODE, *_LEGACY)
     )["encoding"]
@@ -39,7 +49,7 @@ def decode(content: bytes, source: str) -> str:
             "If that is wrong, save the table as CSV UTF-8 or .xlsx",
             *(source, encoding, cell),
         )
-    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text))
+    return text
 
 
 def read_delimited(text: str) -> Cells:

@@ -61,7 +61,7 @@ def _strata(truth: Bools, units: Units) -> tuple[Ints, list[int]]:
     return renumbered[unit], [int(size) for size in np.bincount(stratum) if size]
 
 
-def _weights(sizes: list[int], count: int, rng: np.random.Generator) -> Ints:
+def _weights(sizes: list[int], count: int, rng: "np.random.Generator") -> Ints:
     """How often each unit is drawn, for `count` replicates."""
     parts = []
     for size in sizes:
