@@ -1,5 +1,6 @@
 """roc-compare: ROC curves, their comparison, and the statistics of a diagnostic study."""
 
+import os
 import shutil
 import sys
 from dataclasses import fields
@@ -113,6 +114,7 @@ def roc_compare(
     A table needs a truth and scores; usual column names need no flags. Tables join on the case.
     """
     given = dict(locals())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its pool is slow to start, and unused
     _check_usage(tables, [plot, plot_confusion], report)
     names = [each.name for each in fields(stats.Options)]
     choices = {name: given[name] for name in names if given.get(name)}
