@@ -168,6 +168,11 @@ BY_SCORE = [
         ([STACKED | {"arch": np.repeat(["R18", "R50"], 40)}], {}, "'arch'.*--case.*--by"),
         ([STACKED | {"seed": np.repeat([1, 2], 40)}], {}, "'seed'.*--case.*--by"),
         ([STACKED | {"id": range(80), "model": np.repeat(["a", "b"], 40)}], {}, "'model'.*--case"),
+        ([STACKED | {"fold": np.repeat([1, 2], 40)}], {}, "'fold' has the same truths"),
+        ([SCORED | {"truth": TRUTH, "y_pred": 1 - CALL}], {}, "'y_pred' does not follow"),
+        ([PLAIN | {"response": np.arange(40) % 2}], {}, "'response' does not .*--threshold"),
+        ([PLAIN | {"cnn_std": SCORE / 9, "model_version": RATING}], {}, "cnn_std, model_version"),
+        ([SCORED | {"truth": TRUTH, "is_train": CALL}], {}, "--set-column 'is_train'"),
         (BY_SCORE, {}, "sorted by .*--unpaired"),
         ([PLAIN | {"age": changed(np.arange(40) + 30, "999")}], {"by": "age:40"}, "row 4, .*'999'"),
     ],
@@ -185,6 +190,7 @@ def test_what_could_be_misread_is_asked_about(tables, choices, message):
         (SCORED | {"label": TRUTH, "predicted_label": CALL}, {}),
         (SCORED | {"truth": TRUTH, "surgeon": CALL, "CAD": CALL}, {}),
         (PLAIN | {"surgeon": CALL}, {"score": "cnn"}),
+        (PLAIN | {"response": np.arange(40) % 2}, {"threshold": 0.5}),
         (without(PLAIN, "cnn") | {"CAD": SCORE}, {}),
         (PLAIN | {"tympanogram": ["As", "Ad"] * 20, "curve": ["As", "Ad", "B", "A"] * 10}, {}),
         (without(PLAIN, "case") | {"scope": ["rigid"] * 15 + ["phone"] * 25}, {}),
@@ -220,3 +226,11 @@ def test_sides_under_any_name_tell_a_patients_ears_apart():
     ears = without(EARS, "id") | {"patient": EARS["id"]}
     reads = pl.DataFrame(without(ears, "truth") | {"reader1": SCORE}).reverse()
     assert aucs(ears | {"cnn": SCORE}, reads) == approx([roc_auc_score(EARS["truth"], SCORE)] * 2)
+
+
+@pytest.mark.parametrize("column", ["study_id", "scan", "video"])
+def test_cases_that_share_an_id_are_clustered_without_a_patient_column(column):
+    table = PLAIN | {column: np.arange(40) // 2}
+    assert compare(table)["curves"] == compare(table, cluster=column)["curves"]
+    assert compare(table)["cohort"][0]["clusters"] == 20
+    assert compare(PLAIN | {column: np.arange(40) % 3})["cohort"][0]["clusters"] is None

@@ -117,7 +117,7 @@ def test_a_scan_and_a_side_match_the_cases_of_ct_roi():
     scan, side = [f"p{i // 2}" for i in range(40)], ["right", "left"] * 20
     a = A.with_columns(case=pl.Series([f"scans/{x}:{y}" for x, y in zip(scan, side, strict=True)]))
     b = B.drop("case").with_columns(scan=pl.Series(scan) + ".nii.gz", side=pl.Series(side))
-    assert figures(compare(("a", a), ("b", b.reverse()))) == EXPECTED
+    assert figures(compare(("a", a), ("b", b.reverse()), no_cluster=True)) == EXPECTED
 
 
 def test_a_patient_with_two_rows_is_a_cluster_not_a_case():

@@ -10,11 +10,9 @@ from otoptic.cohort.sources import SUBFOLDER, field_names
 from otoptic.errors import counted
 from otoptic.records import Record
 from otoptic.tables.names import all_named, find_name, id_key, require_name, words_of
-from otoptic.tables.vocabulary import columns_within_a_patient, patient_column, side_of
+from otoptic.tables.vocabulary import FEWEST_IDS, columns_within_a_patient, patient_column, side_of
 
 log = logging.getLogger(__name__)
-
-_FEWEST_IDS = 10  # a `study_id` with fewer values names a trial or a batch, not a patient
 
 
 def group_column(names: Sequence[str], wanted: str | None, has_external: bool) -> str | None:
@@ -96,7 +94,7 @@ def _id_of(cell: object) -> str | None:
 def _other_ids(records: Sequence[Record]) -> list[str]:
     fields = field_names(records)
     names = [*columns_within_a_patient(fields), *all_named(fields, [SUBFOLDER])]
-    return [name for name in names if len({_id_of(r.get(name)) for r in records}) >= _FEWEST_IDS]
+    return [name for name in names if len({_id_of(r.get(name)) for r in records}) >= FEWEST_IDS]
 
 
 def _other_sides(

@@ -32,6 +32,7 @@ DEMOGRAPHICS = {
 }
 TRAIN, VALIDATION, TEST, EXCLUDED = "train", "validation", "test", "excluded"
 SUSPECT = "suspect label"  # a finding of the check, and so a reason in a list of exclusions
+FEWEST_IDS = 10  # a `study_id` with fewer values names a trial or a batch, not a patient
 NO_SIDE = "is not left, right or both"
 
 # The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.

@@ -7,6 +7,7 @@ import polars as pl
 
 from otoptic.errors import InputError, UsageError, some
 from otoptic.stats.arrays import Bools, Floats, Ints
+from otoptic.stats.methods.curve import Curve
 from otoptic.stats.options import Options
 from otoptic.stats.reading.columns import Columns, Output, holds, is_number
 from otoptic.stats.results import Notes
@@ -20,6 +21,7 @@ MISSING = -1
 
 _TOP_RATING = 5
 _ROUNDING = 1e-3
+_LEAST_CONCORDANCE = 0.75  # of decisions with scores; 1 for one threshold, and near it for several
 _RAREST_TOP_RATING = 0.1  # of the reads, on a scale of 0, 1 and one more
 
 
@@ -147,17 +149,27 @@ def _refuse_third_answers(table: Table, column: str, values: Floats) -> None:
         table.refuse(column, third, f"is rare among 0s and 1s; {advice}")
 
 
-def _refuse_top_class_scores(table: Table, output: Output, scores: Floats, calls: Bools) -> None:
-    """Many programs write the probability of whichever class they predict, never under a half."""
-    if calls.all() or not calls.any():
+def _check_calls(
+    table: Table, output: Output, scores: Floats, calls: Bools, options: Options
+) -> None:
+    """Refuse a column of decisions that do not follow from the scores beside it."""
+    if calls.all() or not calls.any() or scores[~calls].max() <= scores[calls].min():
         return
+    score, call = some(output.scores.values()), some(output.calls.values())
     half = 50 if scores.max() > 1 else 0.5
-    in_upper_half = half <= scores.min() and scores.max() <= 2 * half
-    if in_upper_half and scores[~calls].max() > scores[calls].min():
-        score, call = output.scores[None], output.calls[None]
+    if None in output.scores and half <= scores.min() and scores.max() <= 2 * half:
+        if options.score:
+            return
+        # Many programs write the probability of whichever class they predict.
         raise InputError(
             f"'{score}' is never under {half:g}, so it seems to be the confidence in '{call}': "
             f"give the positive class's probability, or --score '{score}' if that is what it is",
+            table.source,
+        )
+    if options.rule is None and Curve.of(calls, scores).auc < _LEAST_CONCORDANCE:
+        raise InputError(
+            f"'{call}' does not follow from '{score}', so it may be coded the other way round or "
+            "be no decision at all; correct it, or decide by the scores with --threshold",
             table.source,
         )
 
@@ -189,6 +201,6 @@ def read_answers(
         "stands beside a score; fill it in, or remove the column",
     )
     calls = task.marks(codes)
-    if None in output.scores and not options.score:
-        _refuse_top_class_scores(table, output, scores[given], calls[given])
+    if task.kind == "binary" and not is_predictions(table.frame.columns):
+        _check_calls(table, output, scores[given, 0], calls[given, 0], options)
     return Answers(scores, calls, given, yes_no=False)

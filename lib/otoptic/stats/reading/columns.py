@@ -43,6 +43,10 @@ MODEL_WORD = re.compile(f"{SURELY_MODEL_WORD.pattern}|{_PREDICTS}", re.IGNORECAS
 CALL_WORDS = {"pred", "prediction", "predicted", "label", "class", "call", "decision"}
 
 _ALSO_FACTS = ("surgeon", "resident", "cad", "baseline")
+_ABOUT_A_RATER = {
+    *("age", "exp", "experience", "years", "level", "sec", "version"),
+    *("sd", "std", "var", "variance", "uncertainty", "entropy"),
+}
 _INITIALS = 3  # letters, as in `grader_JMS`, `rad1` or `ResNet`
 _DATE = r"\d\d?\.\d\d?\.\d+$"
 _NUMBER = re.compile(rf"(?!{_DATE})[-+\u2212]?[\d.,]*\d[.,]?(e[-+]?\d+)? ?%?", re.IGNORECASE)
@@ -86,11 +90,14 @@ def names_a_rater(column: str) -> bool:
 
 
 def could_be_a_fact(column: str, content: Content, columns: Collection[str]) -> bool:
-    """Whether a column that is named as a rater's, beside no reader, could be about the case.
+    """Whether a column that looks like a rater's could hold something other than answers.
 
-    `surgeon` may number who operated, `resident` say whether one did, and `CAD` be a disease.
+    `cnn_std` and `reader_experience` are about a rater. Beside no reader, `surgeon` may number who
+    operated, `resident` say whether one did, and `CAD` be a disease.
     """
     words = words_of(column)
+    if _ABOUT_A_RATER & set(words) and content != "calls":
+        return True
     others = (other for other in columns if other != column and not is_named(other, _ALSO_FACTS))
     if len(words) != 1 or any(map(READER_WORD.search, others)):
         return False

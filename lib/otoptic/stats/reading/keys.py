@@ -22,17 +22,19 @@ from otoptic.stats.reading.columns import (
     holds,
 )
 from otoptic.tables import Table
-from otoptic.tables.names import name_key, only_one
+from otoptic.tables.names import name_key, only_one, words_of
 from otoptic.tables.predictions import SCORE as CLASS_SCORE
 from otoptic.tables.predictions import is_predictions
 from otoptic.tables.vocabulary import (
     CASE_COLUMNS,
+    FEWEST_IDS,
     FOLD_COLUMNS,
     ID_COLUMNS,
     SET_COLUMNS,
     TEST,
     TRAIN,
     VALIDATION,
+    columns_within_a_patient,
     file_columns,
     holds_sides,
     names_a_side,
@@ -149,6 +151,14 @@ def _reader_and_modality(
     return reader, modality
 
 
+def _marks_a_set(table: Table, column: str) -> bool:
+    """Whether a column such as `train` or `is_test` says yes or no. A bare `test` may be one."""
+    words = words_of(column)
+    role = set_of("".join(word for word in words if word not in ("is", "in")))
+    is_named = role == TRAIN or (role == TEST and words[0] in ("is", "in"))
+    return is_named and holds(table, column) == "calls" and len(table.counts(column)) > 1
+
+
 def _set_column(table: Table, options: Options, taken: Sequence[str | None]) -> str | None:
     """By its name, or else any column that tells training rows from others."""
     named = _given(table, options.set_column) or next(iter(table.named(SET_COLUMNS)), None)
@@ -157,6 +167,11 @@ def _set_column(table: Table, options: Options, taken: Sequence[str | None]) -> 
     if named:
         return named
     for column, cells in table.samples.items():
+        if column not in (*taken, *options.score) and _marks_a_set(table, column):
+            raise InputError(
+                f"'{column}' seems to mark the training rows; choose the others with "
+                f"--set-column '{column}' and --set"
+            )
         if column not in taken and len(set(cells)) <= MAX_SETS and any(map(set_of, set(cells))):
             found = set(map(set_of, table.counts(column)))
             if len(found) > 1 and (TRAIN in found or found >= {VALIDATION, TEST}):
@@ -177,14 +192,28 @@ def _refuse_merged_sides(table: Table, case: str | None, options: Options) -> No
         )
 
 
-def _cluster_columns(tables: Sequence[Table], options: Options) -> list[str | None]:
-    """Unasked, the runs' groups, or without a run each table's patients."""
+def _shared_id(table: Table, case: str | None) -> str | None:
+    """A column such as `video` or `study_id`, whose every value is several whole cases'."""
+    cases = table.frame[case].n_unique() if case else table.frame.height
+    for column in (*columns_within_a_patient(table.samples), *table.named(("scan", "video"))):
+        repeats = FEWEST_IDS <= table.frame[column].n_unique() < cases
+        if repeats and not _varies_within_case(table, column, case):
+            return column
+    return None
+
+
+def _cluster_columns(
+    cased: Sequence[tuple[Table, str | None]], options: Options
+) -> list[str | None]:
+    """Unasked, the runs' groups; or else the patients; or else whatever id cases share."""
+    tables = [table for table, _ in cased]
     if options.cluster or options.no_cluster:
         return [_given(table, options.cluster) for table in tables]
     grouped = [is_predictions(t.frame.columns) and "group" in t.samples for t in tables]
     if any(grouped):
         return ["group" if has_groups else None for has_groups in grouped]
-    return [patient_column(table.samples) for table in tables]
+    patients = [patient_column(table.samples) for table in tables]
+    return patients if any(patients) else [_shared_id(table, case) for table, case in cased]
 
 
 def find_keys(
@@ -192,7 +221,8 @@ def find_keys(
 ) -> list[tuple[Table, dict[str, str]]]:
     """Each table, perhaps with a case column made of two, and the column of each key it has."""
     found = []
-    cased, clusters = _with_cases(tables, options), _cluster_columns(tables, options)
+    cased = _with_cases(tables, options)
+    clusters = _cluster_columns(cased, options)
     for (table, case), cluster, truth in zip(cased, clusters, truths, strict=True):
         keys = {"case": case, "cluster": cluster}
         with reporting(table.source):

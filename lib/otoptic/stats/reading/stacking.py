@@ -17,6 +17,7 @@ from otoptic.tables import Table
 from otoptic.tables.vocabulary import describes_the_case, holds_sides
 
 _FEWEST_CASES = 4
+_FEWEST_CHANGES = 8  # of class down a fold's rows, so that no two folds have them by chance
 
 
 def refuse_stacked(
@@ -25,6 +26,11 @@ def refuse_stacked(
     """Ask about a column that is no key, and whose values each seem to hold all the cases."""
     if not truth or not outputs or keys.keys() & {"reader", "modality"}:
         return
+    if "case" not in keys and "fold" in keys and _folds_repeat(table, keys["fold"], truth):
+        cause = (
+            f"each '{keys['fold']}' has the same truths row for row, so they seem to be the same"
+        )
+        raise InputError(f"{cause} cases; give the table a case column", table.source)
     answers = [
         column for each in outputs for column in (*each.scores.values(), *each.calls.values())
     ]
@@ -39,6 +45,12 @@ def refuse_stacked(
                 f"'{column}'; if they are subgroups, add --by '{column}'",
                 table.source,
             )
+
+
+def _folds_repeat(table: Table, fold: str, truth: Columns) -> bool:
+    column = next(iter(truth.values()))
+    first, *others = (part[column] for part in table.frame.partition_by(fold))
+    return bool(others) and len(first.rle()) > _FEWEST_CHANGES and all(map(first.equals, others))
 
 
 def _stacks(table: Table, column: str, truth: list[str], has_cases: bool) -> bool:
