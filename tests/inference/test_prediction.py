@@ -1,4 +1,5 @@
 import csv
+import json
 import logging
 import shutil
 
@@ -122,7 +123,7 @@ def test_video_frames_score_as_their_stills_do(run, photos, tmp_path):
     errors = []
     records = [{"video": clip, "frame": frame} for frame in (4, 1, 99)]
     found = list(predict(run, records, on_error=errors.append))
-    assert [record["frame"] for record in found] == [1, 4] and "_loaded" not in found[0]
+    assert [record["frame"] for record in found] == [1, 4] and json.dumps(found)
     assert ulcer(found).tolist() == ulcer(predict(run, stills)).tolist()
     assert "no frame 99" in str(errors[0])
 

@@ -14,7 +14,7 @@ from otoptic.cohort.sources import source_of
 from otoptic.errors import OnError, reporting
 from otoptic.inference import engines
 from otoptic.inference.models import Fold, Model
-from otoptic.inference.sources import written
+from otoptic.inference.sources import Input
 from otoptic.nets.devices import gpu_in_sight
 from otoptic.parallel import ordered_map, submit_ahead
 from otoptic.records import Record
@@ -25,8 +25,9 @@ from otoptic.training.scoring import score_inputs, view_count
 EngineName = Literal["auto", "onnx", "keras"]
 Engine = engines.OnnxEngine | engines.KerasEngine
 
+TRAINED_ON, RECOGNISED = "trained_on", "recognised"
 # What an earlier `predict` said of a record, which does not carry over.
-_VERDICTS = ("trained_on", "recognised", UNFAMILIAR, WITHHELD)
+_VERDICTS = (TRAINED_ON, RECOGNISED, UNFAMILIAR, WITHHELD)
 _MAX_WAITING_BYTES = 2**30  # of inputs held back to learn whether there are enough for a GPU
 
 
@@ -51,39 +52,40 @@ class Scored:
     strangeness: dict[Fold, float]
 
 
-def prepared(models: Sequence[Model], record: Record) -> Prepared:
+def prepared(models: Sequence[Model], item: Input) -> Prepared:
     """Read one input. If every fold of a model saw it, all score it, and the record says so."""
-    arrays = {spec: prepare(record, spec) for spec in dict.fromkeys(m.card.input for m in models)}
-    key = content_key(record)
-    unseen = {model: model.unseen_by(record, key) for model in models}
-    fields = {name: value for name, value in written(record).items() if name not in _VERDICTS}
+    specs = dict.fromkeys(model.card.input for model in models)
+    arrays = {spec: prepare(item.pixels, spec) for spec in specs}
+    key = content_key(item.pixels)
+    unseen = {model: model.unseen_by(item, key) for model in models}
+    fields = {name: value for name, value in item.record.items() if name not in _VERDICTS}
     if not all(unseen.values()):
-        fields["trained_on"] = True
+        fields[TRAINED_ON] = True
     if any(unseen[model] != model.folds and not model.knows(key) for model in models):
-        fields["recognised"] = True
+        fields[RECOGNISED] = True
     return Prepared(
         fields,
         key,
-        slice_thickness_mm(record),
+        slice_thickness_mm(item.pixels),
         {model: arrays[model.card.input] for model in models},
         {model: unseen[model] or model.folds for model in models},
     )
 
 
-def score_records(
-    models: Sequence[Model], records: Iterable[Record], engine_name: EngineName, on_error: OnError
+def score_all(
+    models: Sequence[Model], inputs: Iterable[Input], engine_name: EngineName, on_error: OnError
 ) -> Iterator[Scored]:
-    """Score the records in order, while later ones are being read."""
-    engine, items = _choose_engine(models, _read_ahead(models, records, on_error), engine_name)
+    """Score the inputs in order, while later ones are being read."""
+    engine, items = _choose_engine(models, _read_ahead(models, inputs, on_error), engine_name)
     chunks = iter(lambda: list(islice(items, engine.batch_size or 1)), [])
     return chain.from_iterable(ordered_map(partial(score_chunk, engine), chunks, engine.workers))
 
 
 def _read_ahead(
-    models: Sequence[Model], records: Iterable[Record], on_error: OnError
+    models: Sequence[Model], inputs: Iterable[Input], on_error: OnError
 ) -> Iterator[Prepared]:
-    for record, future in submit_ahead(partial(prepared, models), records):
-        with reporting(source_of(record), on_error):
+    for item, future in submit_ahead(partial(prepared, models), inputs):
+        with reporting(source_of(item.record), on_error):
             yield future.result()
 
 

@@ -16,7 +16,7 @@ from otoptic.inference.engines import Loader, OnnxEngine, Results
 from otoptic.inference.heatmap_files import write_heatmap
 from otoptic.inference.models import Fold, Model, open_model
 from otoptic.inference.prediction import answer, with_caveats
-from otoptic.inference.sources import find_inputs, with_frames
+from otoptic.inference.sources import Input, find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.nets.heatmaps import Method, direction_of, evidence, smoothed
 from otoptic.nets.specs import BACKBONES, MIN_MAP_CELLS, output_units
@@ -24,6 +24,7 @@ from otoptic.parallel import submit_ahead
 from otoptic.records import Record
 from otoptic.tables.inputs import Inputs
 from otoptic.tables.names import value_key
+from otoptic.tables.predictions import UNFAMILIAR
 from otoptic.training.card import Card
 from otoptic.training.decisions import DEFAULT_THRESHOLD, leading_class
 from otoptic.training.orientation import tells_sides
@@ -85,11 +86,11 @@ def gradcam(
 
 
 def _explained(
-    explainer: "_Explainer", records: Iterator[Record], on_error: OnError
+    explainer: "_Explainer", inputs: Iterator[Input], on_error: OnError
 ) -> Iterator[Record]:
     empty = []
-    for record, future in submit_ahead(explainer.explain, records, explainer.engine.workers):
-        with reporting(source_of(record), on_error):
+    for item, future in submit_ahead(explainer.explain, inputs, explainer.engine.workers):
+        with reporting(source_of(item.record), on_error):
             empty += [result["case"] for result in future.result() if result["empty"]]
             yield from future.result()
     if empty:
@@ -116,20 +117,20 @@ class _Explainer:
         may_turn = not tells_sides(model.card.labels, model.card.classes)
         self.smooth = coarse and may_turn if options.smooth is None else options.smooth
 
-    def explain(self, record: Record) -> list[Record]:
-        card, item = self.model.card, prepared([self.model], record)
+    def explain(self, given: Input) -> list[Record]:
+        card, item = self.model.card, prepared([self.model], given)
         scored, features = self._score(item)
         how = {"method": self.method, "layer": self.layer, "smooth": self.smooth}
         results = []
         for index in self.classes or [_usual_class(scored, card)]:
             name = card.classes[index]
             what = (item.key, self.model.path.absolute(), name, *how.values())
-            stem = self.folder / output_stem(record["case"], "\0".join(map(str, what)))
+            stem = self.folder / output_stem(scored["case"], "\0".join(map(str, what)))
             signed, probability = self._map(item, features, index), scored["scores"][name]
             threshold = _threshold(self.model, list(features), index)
-            caption = _caption(name, probability, threshold, scored.get("unfamiliar", False))
+            caption = _caption(name, probability, threshold, scored.get(UNFAMILIAR, False))
             try:
-                files = write_heatmap(stem, record, card.input, signed, caption, probability)
+                files = write_heatmap(stem, given, card.input, signed, caption, probability)
             except OSError as error:  # not an InputError: every later input would fail too
                 raise OtopticError(error.strerror or str(error), self.folder) from error
             explained = {"class": name, "probability": probability, "threshold": threshold}

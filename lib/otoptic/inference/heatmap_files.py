@@ -8,6 +8,7 @@ from otoptic.cohort.pixels import read_picture, read_region
 from otoptic.files import write_bytes
 from otoptic.images import write_image
 from otoptic.inference.overlays import picture_panels, sheet, volume_panels, within
+from otoptic.inference.sources import Input
 from otoptic.nets.heatmaps import heatmap
 from otoptic.nets.slabs import back_projected
 from otoptic.nifti import write_nifti
@@ -21,7 +22,7 @@ _MOST_ARRAY_PX = 1024  # along the longer side: a map has a few hundred cells, a
 
 def write_heatmap(
     stem: Path,
-    record: Record,
+    item: Input,
     spec: InputSpec,
     signed: np.ndarray,
     caption: str,
@@ -31,12 +32,12 @@ def write_heatmap(
     fields: Record = {}
     if spec.kind == "photo":
         picture = within(
-            read_picture(record, _MOST_ARRAY_PX, as_stored=spec.as_stored), _MOST_ARRAY_PX
+            read_picture(item.pixels, _MOST_ARRAY_PX, as_stored=spec.as_stored), _MOST_ARRAY_PX
         )
         heat = heatmap(signed, picture.shape[:2])
         panels = picture_panels(picture, heat)
     else:
-        region = read_region(record)
+        region = read_region(item.pixels)
         if spec.kind == "slabs":
             signed = back_projected(signed, region.voxels.shape)
         heat = heatmap(signed, region.voxels.shape[: signed.ndim]) * np.float32(probability)

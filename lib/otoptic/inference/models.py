@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from otoptic.cohort.traces import Seen, seen_by
 from otoptic.errors import InputError, Source, UsageError, parsing, some
 from otoptic.inference.archive import unpack
+from otoptic.inference.sources import Input
 from otoptic.nets.familiarity import Familiarity
-from otoptic.records import Record
 from otoptic.training.card import (
     CARD,
     CASES,
@@ -63,11 +63,11 @@ class Model:
         """Whether this very content was in the run's data."""
         return any(key in fold.trained or key in fold.held_out for fold in self.folds)
 
-    def unseen_by(self, record: Record, key: str) -> tuple[Fold, ...]:
+    def unseen_by(self, item: Input, key: str) -> tuple[Fold, ...]:
         """The folds that were shaped neither by this content, nor by its picture or its patient."""
         if self.knows(key) or not self.seen:
             return tuple(fold for fold in self.folds if key not in fold.trained)
-        known = zip(self.folds, seen_by(record, self.seen), strict=True)
+        known = zip(self.folds, seen_by(item.record | item.pixels, self.seen), strict=True)
         return tuple(fold for fold, is_known in known if not is_known)
 
     def thresholds(self, folds: Sequence[Fold]) -> Thresholds:

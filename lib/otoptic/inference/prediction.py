@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from otoptic.errors import OnError, Source, UsageError, raise_error, some
-from otoptic.inference.batches import EngineName, Scored, score_records
+from otoptic.inference.batches import RECOGNISED, TRAINED_ON, EngineName, Scored, score_all
 from otoptic.inference.models import Fold, Model, open_models
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
@@ -100,9 +100,9 @@ def _predict(
     card = models[0].card
     if options.threshold is not None and card.task == "multiclass":
         raise UsageError("a threshold needs a binary or multi-label model; this one is multi-class")
-    records = labelled(find_inputs(inputs, card.input, on_error), card, options.labels)
-    images = with_frames(records, on_error)
-    scored = options.track(score_records(models, images, options.engine, on_error))
+    found = labelled(find_inputs(inputs, card.input, on_error), card, options.labels)
+    images = with_frames(found, on_error)
+    scored = options.track(score_all(models, images, options.engine, on_error))
     units = _cases(scored) if options.by_case else ([image] for image in scored)
     answers = (each for unit in units for each in _answers(unit, card, options))
     return with_caveats(answers, options.always)
@@ -112,7 +112,7 @@ def with_caveats(answers: Iterable[Record], always: bool) -> Iterator[Record]:
     """Pass the answers on, withholding the decision on unfamiliar inputs unless `always`. Then
     name those, and the cases whose scores say nothing about new patients."""
     cases: set[str] = set()
-    flagged: dict[str, dict[str, None]] = {"trained_on": {}, "recognised": {}, UNFAMILIAR: {}}
+    flagged: dict[str, dict[str, None]] = {TRAINED_ON: {}, RECOGNISED: {}, UNFAMILIAR: {}}
     for answer in answers:
         cases.add(answer["case"])
         for flag in filter(answer.get, flagged):
@@ -178,7 +178,7 @@ def answer(
         for image in images
     ]
     merged = merge_case(records, card, thresholds) if len(records) > 1 else records[0]
-    for flag in ("trained_on", "recognised"):
+    for flag in (TRAINED_ON, RECOGNISED):
         if any(record.get(flag) for record in records):
             merged[flag] = True
     numbers = {fold.card.fold for folds in panel.values() for fold in folds}

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, count, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,13 +22,25 @@ from otoptic.regions import REGION_SUFFIXES, Region, read_regions, region_of
 from otoptic.tables.inputs import Inputs, each_given
 from otoptic.training.card import InputSpec
 
-FOLDERS = "_folders"  # those that a file was found in, until `labelled` has read them
-
 _NPY_MAGIC = b"\x93"
 
 
-def find_inputs(inputs: Inputs, spec: InputSpec, on_error: OnError) -> Iterator[Record]:
-    """Records from files, folders, tables, streams, arrays and PIL images."""
+@dataclass(frozen=True)
+class Input:
+    """One picture, frame or ear: its record, and what is known of it that no command writes out."""
+
+    record: Record
+    in_memory: np.ndarray | Region | None = None  # if the record points at no file of it
+    folders: tuple[str, ...] = ()  # between its file and the folder that was named
+
+    @property
+    def pixels(self) -> Record:
+        """What its picture or region is read from."""
+        return self.record if self.in_memory is None else {LOADED: self.in_memory}
+
+
+def find_inputs(inputs: Inputs, spec: InputSpec, on_error: OnError) -> Iterator[Input]:
+    """Inputs from files, folders, tables, streams, arrays and PIL images."""
     suffixes = IMAGE_SUFFIXES if spec.kind == "photo" else REGION_SUFFIXES
     items = [inputs] if _is_one_in_memory(inputs, spec) else each_given(inputs)
     numbers = count(1)
@@ -43,7 +56,7 @@ def find_inputs(inputs: Inputs, spec: InputSpec, on_error: OnError) -> Iterator[
 
 def _from_files(
     items: Iterator[Any], suffixes: Sequence[str], on_error: OnError
-) -> Iterator[Record]:
+) -> Iterator[Input]:
     first = next(items)
     if isinstance(first, str) and first == "-" and _array_is_piped():
         with reporting("stdin", on_error):
@@ -51,7 +64,7 @@ def _from_files(
     else:
         items = chain([first], items)
     for record, folders in each_input(items, suffixes, on_error):
-        yield written(record) | ({FOLDERS: folders} if folders else {})
+        yield Input(record, folders=folders)
 
 
 def _is_one_in_memory(item: object, spec: InputSpec) -> bool:
@@ -64,31 +77,26 @@ def _is_one_in_memory(item: object, spec: InputSpec) -> bool:
     return isinstance(item, Image.Image | Region)
 
 
-def _in_memory(item: Any, case: str, spec: InputSpec) -> Record:
+def _in_memory(item: Any, case: str, spec: InputSpec) -> Input:
     if isinstance(item, tuple):
         item = region_of(*item)
     elif isinstance(item, np.ndarray) and spec.kind != "photo":
         item = region_of(item, {"case": case})
     if isinstance(item, Region):
-        return {"case": case} | item.record | {LOADED: item}
+        return Input({"case": case} | item.record, item)
     if isinstance(item, np.ndarray):
         if item.dtype != np.uint8 or item.ndim < 2 or item.shape[2:] not in ((), (3,), (4,)):
             got = f"{item.dtype} of shape {item.shape}"
             raise InputError(f"a picture is uint8 of shape (rows, columns, 3), in RGB; got {got}")
         item = Image.fromarray(item)
-    return {"case": case, LOADED: pixels_of(item, as_stored=spec.as_stored)}
-
-
-def written(record: Record) -> Record:
-    """The record as it leaves a command: without the pixels that were loaded into it."""
-    return {name: value for name, value in record.items() if name != LOADED}
+    return Input({"case": case}, pixels_of(item, as_stored=spec.as_stored))
 
 
 def _array_is_piped() -> bool:
     return not sys.stdin.isatty() and sys.stdin.buffer.peek(1)[:1] == _NPY_MAGIC  # type: ignore[union-attr]
 
 
-def _piped_ears() -> list[Record]:
+def _piped_ears() -> list[Input]:
     with TemporaryDirectory() as folder, Path(folder, "stdin.npy").open("wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
         file.flush()
@@ -97,28 +105,28 @@ def _piped_ears() -> list[Record]:
         except InputError as error:
             raise InputError(error.cause, "stdin") from error
     return [
-        {name: value for name, value in region.record.items() if name != "image"} | {LOADED: region}
+        Input({name: value for name, value in region.record.items() if name != "image"}, region)
         for region in regions
     ]
 
 
-def with_frames(records: Iterable[Record], on_error: OnError) -> Iterator[Record]:
+def with_frames(inputs: Iterable[Input], on_error: OnError) -> Iterator[Input]:
     """Load the pixels of records that have only a video and a frame, in one pass over each video.
 
     A video's records come out in the order of their frames.
     """
-    for video, group in groupby(records, _video_of):
+    for video, group in groupby(inputs, lambda item: _video_of(item.record)):
         if video is None:
             yield from group
             continue
         from otoptic.otoscopy.clips.video import read_video
 
         wanted = defaultdict(list)
-        for record in group:
-            wanted[record["frame"]].append(record)
+        for item in group:
+            wanted[item.record["frame"]].append(item)
         with reporting(video, on_error):
             for frame in read_video(video, sorted(wanted)):
-                yield from (record | {LOADED: frame.pixels} for record in wanted[frame.index])
+                yield from (replace(item, in_memory=frame.pixels) for item in wanted[frame.index])
 
 
 def _video_of(record: Record) -> str | None:

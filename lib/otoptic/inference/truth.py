@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from otoptic.cohort.classes import Labelling, with_truth
 from otoptic.cohort.sources import with_folder_labels
 from otoptic.errors import InputError, reporting, some
-from otoptic.inference.sources import FOLDERS
+from otoptic.inference.sources import Input
 from otoptic.records import Record
 from otoptic.tables.joining import attach
 from otoptic.tables.names import all_named, find_name
@@ -17,17 +18,17 @@ from otoptic.training.card import Card
 log = logging.getLogger(__name__)
 
 
-def labelled(records: Iterable[Record], card: Card, table: Any) -> Iterator[Record]:
+def labelled(inputs: Iterable[Input], card: Card, table: Any) -> Iterator[Input]:
     """Join the table, if any, and add `truth` or `truth_<label>` where a record has labels, or
     else lies in a class's folder."""
     has_table = table is not None
     if has_table:
-        records = attach(list(records), table, card.labels)
+        inputs = _joined(list(inputs), table, card)
     unread: list[InputError] = []
     other_folders: dict[str, None] = {}
     found = 0
-    for record in records:
-        folders = record.pop(FOLDERS, ())
+    for item in inputs:
+        record, folders = item.record, item.folders
         with reporting(record["case"], unread.append):
             if labelling := _labelling(record, card, has_table):
                 record = with_truth(record, labelling, card.classes)
@@ -38,13 +39,18 @@ def labelled(records: Iterable[Record], card: Card, table: Any) -> Iterator[Reco
                     record, found = filed, found + 1
                 else:
                     other_folders["/".join(folders)] = None
-        yield record
+        yield replace(item, record=record)
     if unread:
         log.warning("no truth for %d inputs: %s", len(unread), some(unread, 2))
     elif has_table and not found:
         log.warning("the table gives no input the model's label, %s", some(card.labels))
     elif found and other_folders:
         log.warning("no truth from folders that name no class: %s", some(other_folders))
+
+
+def _joined(inputs: list[Input], table: Any, card: Card) -> list[Input]:
+    records = attach([item.record for item in inputs], table, card.labels)
+    return [replace(item, record=record) for item, record in zip(inputs, records, strict=True)]
 
 
 def _with_folder_truth(record: Record, folders: tuple[str, ...], card: Card) -> Record | None:
