@@ -74,7 +74,9 @@ def gradcam(
         scoring = inference.PredictOptions(labels=labels, always=True)
         answers = list(track(inference.predict(opened, given, scoring, fail), "predicting"))
         given, labels = _in_gallery(answers, opened.card.classes, gallery_size) or answers[:1], None
-    options = inference.GradcamOptions(tuple(classes or ()), method, layer, labels, smooth, always)
+    options = inference.GradcamOptions(
+        tuple(classes or ()), method, layer, labels=labels, smooth=smooth, always=always
+    )
     shown = []
     for record in track(inference.gradcam(opened, given, output, options, fail), "heatmaps"):
         emit(record)

@@ -87,7 +87,13 @@ def predict(
             return
     counted = partial(track, what="predicting")
     options = inference.PredictOptions(
-        by == "case", per_fold, labels, threshold, engine, counted, always
+        by_case=by == "case",
+        per_fold=per_fold,
+        labels=labels,
+        threshold=threshold,
+        engine=engine,
+        track=counted,
+        always=always,
     )
     models = [model, *(ensemble or ())]
     if csv:

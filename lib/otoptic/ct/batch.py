@@ -14,7 +14,7 @@ import numpy as np
 from otoptic.ct.choosing import Choice
 from otoptic.ct.ears import Ear
 from otoptic.ct.extract import cut, ear_case, scan_of
-from otoptic.ct.finding import Finding, as_options, find
+from otoptic.ct.finding import Finding, as_options, choices_of, find
 from otoptic.ct.locating.locator import ears_if_any
 from otoptic.ct.preview import draw_candidate, draw_preview
 from otoptic.ct.settings import Locate, Settings
@@ -150,10 +150,10 @@ def _process_scan(
                         preview = draw_preview(located.choice.scan, located.ear, voxels, record)
                     done.ears.append((voxels, record, preview))
         if outputs.yolo_folder:
-            for offer, choice in {e.choice.offer: e.choice for e in finding.ears.values()}.items():
+            for choice in choices_of(finding.ears):
                 ears = _in_sight(choice, settings, scan)
                 done.training += training_set.training_slices(
-                    choice.scan, ears, offer.series, rows[0]
+                    choice.scan, ears, choice.offer.series, rows[0]
                 )
         if finding.failure:
             done.candidates = _candidates(finding, rows[0], outputs)

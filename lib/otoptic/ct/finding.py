@@ -55,10 +55,15 @@ def find(
     return Finding(ears, _failure(choices, missing, [g for _, g in guesses.values()]), candidates)
 
 
+def choices_of(ears: dict[str, Located]) -> list[Choice]:
+    """The series that the ears are cut from, each once."""
+    return list({one.choice.offer: one.choice for one in ears.values()}.values())
+
+
 def _checked(ears: dict[str, Located], specimen: bool) -> dict[str, Located]:
     """Ears that the built-in locator did not place, checked against it and given its poses."""
     checked = dict(ears)
-    for choice in {one.choice.offer: one.choice for one in ears.values()}.values():
+    for choice in choices_of(ears):
         given = {side: one.ear for side, one in ears.items() if one.choice is choice}
         for ear in given.values():
             nearest_mm = choice.scan.nearest_voxel_mm(ear.center_mm)

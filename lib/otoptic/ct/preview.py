@@ -75,16 +75,20 @@ def _caption(record: Record) -> tuple[str, str]:
         "placed by hand" if confidence is None else f"confidence {confidence:.2f}",
         f"{record['slice_mm']:g} mm slices",
     ]
-    notes = [
-        cleft_ml is not None
-        and f"air: cleft {cleft_ml:.2f} ml, mastoid {record['mastoid_air_ml']:.2f} ml",
-        record["aligned"] and "in the canal's plane",
-        record["grey_values"] and "grey values mapped to HU",
-        record["mirrored"] and "slices below are mirrored",
-        record["padded"] and f"{100 * record['padded']:.2g}% padded",
-        record["gap_mm"] and f"{record['gap_mm']:g} mm gap",
-    ]
-    return "  |  ".join(facts), "  |  ".join(note for note in notes if note)
+    notes = []
+    if cleft_ml is not None:
+        notes.append(f"air: cleft {cleft_ml:.2f} ml, mastoid {record['mastoid_air_ml']:.2f} ml")
+    if record["aligned"]:
+        notes.append("in the canal's plane")
+    if record["grey_values"]:
+        notes.append("grey values mapped to HU")
+    if record["mirrored"]:
+        notes.append("slices below are mirrored")
+    if record["padded"]:
+        notes.append(f"{100 * record['padded']:.2g}% padded")
+    if record["gap_mm"]:
+        notes.append(f"{record['gap_mm']:g} mm gap")
+    return "  |  ".join(facts), "  |  ".join(notes)
 
 
 def _three_planes(

@@ -1,12 +1,10 @@
 """`augment.apply_view` for whole batches in `keras.ops`, so that it compiles into the GPU step."""
 
-from typing import Any
-
 from otoptic.nets.augment import AFFINE, BLUR, COLOUR, CONTRAST, FLIP_DEPTH, AugmentSpec
+from otoptic.nets.backbones.blocks import Tensor
 from otoptic.nets.runtime import keras
 
 ops = keras.ops
-Tensor = Any
 
 
 class ApplyViews(keras.layers.Layer):

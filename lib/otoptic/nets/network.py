@@ -139,9 +139,10 @@ def _head(x: Tensor, spec: NetworkSpec, task: Task, n_classes: int) -> Tensor:
         x = padded_average(x, stride=2)
     elif spec.pool == "weighted":
         even = keras.initializers.Constant(1 / (x.shape[1] * x.shape[2]))
-        x = layers.EinsumDense("bhwc,hw->bc", x.shape[-1], kernel_initializer=even, name="pooled")(
-            x
+        pool = layers.EinsumDense(
+            "bhwc,hw->bc", x.shape[-1], kernel_initializer=even, name="pooled"
         )
+        x = pool(x)
     else:
         pool = layers.GlobalAveragePooling3D if x.ndim == 5 else layers.GlobalAveragePooling2D
         x = pool(name="pooled")(x)

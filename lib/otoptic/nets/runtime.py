@@ -49,6 +49,17 @@ def in_one_batch_size(model: "keras.Model", size: int) -> Callable[[np.ndarray],
     return forward
 
 
+@contextmanager
+def dtype_policy(name: str) -> Iterator[None]:
+    """The layers built within compute at this precision."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
 def _gpu_name() -> str | None:
     if keras.backend.backend() == "jax":
         import jax
@@ -102,4 +113,4 @@ if keras.backend.backend() == "jax":
 if gpu_in_sight() and not has_gpu():
     log.warning("the NVIDIA card is not used: %s", why_unused(keras.backend.backend()))
 
-__all__ = ["device_name", "has_gpu", "in_one_batch_size", "keras"]
+__all__ = ["device_name", "dtype_policy", "has_gpu", "in_one_batch_size", "keras"]

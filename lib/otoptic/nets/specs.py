@@ -11,6 +11,7 @@ Task = Literal["binary", "multiclass", "multilabel"]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Depth = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Filters = Annotated[int, msgspec.Meta(ge=1, le=2048)]
+Blocks = Annotated[tuple[Filters, ...], msgspec.Meta(min_length=1, max_length=8)]
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,7 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     l2: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     binary: Literal["sigmoid", "softmax"] = "sigmoid"
     parallel: bool = False
-    filters: Annotated[tuple[Filters, ...], msgspec.Meta(min_length=1, max_length=8)] = (
-        64,
-        64,
-        128,
-        256,
-    )
+    filters: Blocks = (64, 64, 128, 256)
     kernel: Literal[1, 3, 5, 7] = 3
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from otoptic.otoscopy.clips.clip import Clip
 from otoptic.otoscopy.clips.field import Survey
 from otoptic.otoscopy.clips.frame import Frame, fitted_size
 from otoptic.otoscopy.clips.gathering import gather_clips
-from otoptic.otoscopy.clips.spans import Time
+from otoptic.otoscopy.clips.spans import ROUNDING_S, Time, is_timed
 from otoptic.otoscopy.scoring.scores import (
     has_scores,
     is_usable,
@@ -90,9 +90,9 @@ def _sieve(every: int | None, fps: float | None) -> Callable[[Record], bool]:
     def passes(record: Record) -> bool:
         if fps is None:
             return next(positions) % (every or 1) == 0
-        if not isinstance(record.get("time"), int | float):
+        if not is_timed(record):
             raise InputError("these frames have no times for --fps to go by; use --every")
-        interval = math.floor((record["time"] + 1e-3) * fps)  # containers round to a millisecond
+        interval = math.floor((record["time"] + ROUNDING_S) * fps)
         is_first = interval not in passed
         passed.add(interval)
         return is_first

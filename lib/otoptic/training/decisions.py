@@ -6,6 +6,7 @@ from statistics import mean
 import numpy as np
 
 from otoptic.records import Record, common_fields
+from otoptic.tables.predictions import UNFAMILIAR
 from otoptic.training.card import Card
 from otoptic.training.scoring import combine
 
@@ -61,11 +62,11 @@ def merge_case(images: Sequence[Record], card: Card, thresholds: Thresholds | No
     The result keeps the image that speaks most for the leading class, and the fields that all
     agree on.
     """
-    voting = [image for image in images if not image.get("unfamiliar")] or images
+    voting = [image for image in images if not image.get(UNFAMILIAR)] or images
     scores = np.array([[image["scores"][name] for name in card.classes] for image in voting])
     merged = scored_record({}, combine(scores, card.views.rule, card.task), card, thresholds)
     deciding = voting[int(scores[:, leading_class(merged, card)].argmax())]
-    kept = ("image", "video", "frame", "unfamiliar")
+    kept = ("image", "video", "frame", UNFAMILIAR)
     return common_fields(images) | {n: deciding[n] for n in kept if n in deciding} | merged
 
 

@@ -10,7 +10,7 @@ from otoptic.errors import InputError
 from otoptic.nets.freezing import split_at
 from otoptic.nets.network import build_network, centre_logits
 from otoptic.nets.onnx.export import export_twin, multiply_adds
-from otoptic.nets.runtime import keras
+from otoptic.nets.runtime import dtype_policy, keras
 from otoptic.nets.specs import feature_layer, uses_softmax
 from otoptic.training.card import (
     BACKBONE_KERAS_FILE,
@@ -74,13 +74,9 @@ def _load_parts(model: keras.Model, backbone_path: Path, head_path: Path) -> Non
 
 def blank_network(card: Card) -> keras.Model:
     """The card's network in float32 and stock layers, with random weights."""
-    policy = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("float32")
-    try:
+    with dtype_policy("float32"):
         shape, n_classes = card.input.shape, len(card.classes)
         return build_network(card.network, shape, card.task, n_classes, None, portable=True)
-    finally:
-        keras.config.set_dtype_policy(policy)
 
 
 def write_networks(folder: Path, model: keras.Model, card: Card) -> Card:

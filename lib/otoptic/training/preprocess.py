@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from otoptic.cohort.pixels import holds_region, read_picture, read_region
+from otoptic.cohort.sources import source_of
 from otoptic.errors import InputError, UsageError, reporting
 from otoptic.nets.slabs import picture_size, slab_picture
 from otoptic.nets.specs import BACKBONES, NetworkSpec
@@ -125,6 +126,6 @@ def _first_region(records: Sequence[Record]) -> Region:
     """The first readable one sets the geometry. `prepare` names the others, and any that differ."""
     errors: list[InputError] = []
     for record in records:
-        with reporting(record.get("image") or record["case"], errors.append):
+        with reporting(source_of(record), errors.append):
             return read_region(record)
     raise errors[0]

@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from otoptic.nets.augment import AugmentSpec
-from otoptic.nets.specs import LossSpec, NetworkSpec
+from otoptic.nets.specs import LossSpec, NetworkSpec, Share
 from otoptic.training.card import InputSpec, ViewSpec
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=100_000)]
 AtLeastOne = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class DataSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -15,9 +15,17 @@ from otoptic.errors import InputError, some
 from otoptic.records import Record
 from otoptic.stats.methods.curve import Curve
 from otoptic.stats.study import Reads, Task
+from otoptic.tables.predictions import TRUTH, UNFAMILIAR
+from otoptic.tables.vocabulary import VALIDATION
 from otoptic.training.card import Card, Cases, read_card
 from otoptic.training.decisions import DEFAULT_THRESHOLD, by_case, scored_record
-from otoptic.training.fitting.history import Epoch, curves, scored_columns
+from otoptic.training.fitting.history import (
+    Epoch,
+    curves,
+    history_array,
+    history_from,
+    scored_columns,
+)
 from otoptic.training.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -52,12 +60,12 @@ class FoldResult:
     def files(self) -> dict[str, bytes]:
         """Kept in the fold's model folder, so that whichever job is last can sum the run up."""
         buffer = io.BytesIO()
-        history = np.frombuffer(msgspec.json.encode(self.history), np.uint8)
+        history = history_array(self.history)
         np.savez_compressed(buffer, scores=self.scores, history=history, unfamiliar=self.unfamiliar)
         return {_RESULT_FILE: buffer.getvalue()}
 
     def validation_cases(self, plan: Plan) -> list[Record]:
-        return self.cases(plan, "validation", self.fold.validation)
+        return self.cases(plan, VALIDATION, self.fold.validation)
 
     def test_cases(self, plan: Plan) -> list[Record]:
         """Decided by the fold's own thresholds: the run's have seen these cases in other folds."""
@@ -70,7 +78,7 @@ class FoldResult:
         for row in rows:
             record = plan.cohort.records[row] | {"fold": self.fold.number, "set": name}
             if name in self.fold.tests:
-                record["unfamiliar"] = bool(self.unfamiliar[row])
+                record[UNFAMILIAR] = bool(self.unfamiliar[row])
             images.append(scored_record(record, self.scores[row], plan.card, {}))
         return by_case(images, plan.card, self.thresholds)
 
@@ -84,7 +92,7 @@ def read_result(folder: Path, fold: Fold) -> FoldResult:
     path = folder / _RESULT_FILE
     try:
         with np.load(path, allow_pickle=False) as saved:
-            history = msgspec.json.decode(saved["history"].tobytes(), type=list[Epoch])
+            history = history_from(saved["history"])
             thresholds = read_card(folder).thresholds
             return FoldResult(fold, history, saved["scores"], thresholds, saved["unfamiliar"])
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
@@ -124,10 +132,8 @@ def _figures(cases: Sequence[Record], card: Card) -> Record:
     _, first, numbers = np.unique(
         [c["case"] for c in cases], return_index=True, return_inverse=True
     )
-    order, columns = (
-        np.argsort(numbers, kind="stable"),
-        scored_columns(card.task, len(card.classes)),
-    )
+    order = np.argsort(numbers, kind="stable")
+    columns = scored_columns(card.task, len(card.classes))
     reads = Reads(numbers[order], scores[order][:, columns], calls[order][:, columns])
     reads = reads.per_case(Task(card.task, card.classes[columns.start :]))
     truth = truth[first][:, columns]
@@ -152,7 +158,7 @@ def _is_called(case: Record, name: str) -> bool:
 
 def _truth_and_scores(cases: Sequence[Record], card: Card) -> tuple[np.ndarray, np.ndarray]:
     def has(case: Record, name: str) -> bool:
-        return bool(case[f"truth_{name}"]) if card.task == "multilabel" else case["truth"] == name
+        return bool(case[TRUTH + name]) if card.task == "multilabel" else case["truth"] == name
 
     shape = (len(cases), len(card.classes))
     truth = [[has(case, name) for name in card.classes] for case in cases]

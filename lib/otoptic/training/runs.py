@@ -183,14 +183,10 @@ def _sum_up(plan: Plan, run: RunFolder) -> Record:
     history = [row for result in results for row in _history_rows(plan, result)]
     write_csv(run.root / HISTORY, history)
     draw_learning_curves(history, plan.recipe.name, run.root / CURVES)
+    task, classes = plan.card.task, plan.card.classes
     if validation:
-        write_bytes(
-            run.root / VALIDATION,
-            predictions_csv(validation, plan.card.task, plan.card.classes).encode(),
-        )
-    write_bytes(
-        run.root / PREDICTIONS, predictions_csv(tests, plan.card.task, plan.card.classes).encode()
-    )
+        write_bytes(run.root / VALIDATION, predictions_csv(validation, task, classes).encode())
+    write_bytes(run.root / PREDICTIONS, predictions_csv(tests, task, classes).encode())
     sets = figures_by_set(tests, plan.card)
     for name, figures in sets.items():
         auc = "undefined" if figures["auc"] is None else f"{figures['auc']:.3f}"

@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from otoptic.nets.onnx.channels_last import CHANNELS_LAST_WRITERS
+from otoptic.nets.onnx.channels_last import CHANNELS_LAST_WRITERS, Layer
 from otoptic.nets.onnx.graph import Graph
-
-Layer = Any
 
 
 def add_layer(graph: Graph, layer: Layer, *inputs: str) -> str:

@@ -10,7 +10,7 @@ from otoptic.errors import InputError, OnError, reporting
 from otoptic.files import output_stem
 from otoptic.images import read_image
 from otoptic.otoscopy.clips.frame import WORKING_PIXELS, Frame, fitted, shrunk
-from otoptic.otoscopy.clips.spans import WHOLE_CLIP, Span, clock
+from otoptic.otoscopy.clips.spans import NO_TIMES, WHOLE_CLIP, Span, clock
 from otoptic.otoscopy.clips.video import read_video
 from otoptic.parallel import cores, submit_ahead
 from otoptic.records import Record, common_fields
@@ -63,7 +63,8 @@ class Clip:
         numbers: Sequence[int] = [number for number in self.members if number <= last]
         if self.is_video and len(numbers) < count:  # the video has the frames between
             numbers = range(max(0, min(numbers[0], last - 4 * count)), last + 1)
-        return sorted(numbers[:: -(1 + len(numbers) // count)])
+        step = 1 + len(numbers) // count
+        return sorted(numbers[::-step])  # counted back, so that the last is among them
 
     def read(
         self, on_error: OnError, only: Iterable[int] | None = None, max_pixels: int | None = None
@@ -73,7 +74,7 @@ class Clip:
         if not self.is_video:
             yield from self._pictures(numbers, max_pixels, on_error)
         elif numbers or only is None:
-            threads = self.threads + (self.threads > 1)
+            threads = self.threads + 1 if self.threads > 1 else self.threads
             with reporting(self.source, on_error):
                 frames = read_video(
                     self.source, numbers or None, max_pixels=max_pixels, threads=threads
@@ -94,7 +95,7 @@ class Clip:
         is_empty, time_s = True, 0.0
         for frame in frames:
             if frame.time_s is None:
-                raise InputError("these frames have no times for 'start' and 'end' to go by")
+                raise InputError(NO_TIMES)
             time_s = frame.time_s
             if self.span.is_over(time_s):
                 break

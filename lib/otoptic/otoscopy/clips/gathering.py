@@ -16,7 +16,14 @@ from otoptic.otoscopy.clips.clip import (
     Clip,
     differing_fields,
 )
-from otoptic.otoscopy.clips.spans import WHOLE_CLIP, Time, span_of, span_of_options, with_span
+from otoptic.otoscopy.clips.spans import (
+    NO_TIMES,
+    WHOLE_CLIP,
+    Time,
+    span_of,
+    span_of_options,
+    with_span,
+)
 from otoptic.otoscopy.clips.video import ANIMATION_SUFFIXES, VIDEO_SUFFIXES, is_animated
 from otoptic.records import Record, case_of, common_fields
 from otoptic.tables.inputs import Inputs, gather
@@ -154,7 +161,7 @@ def _is_in_its_span(record: Record) -> bool:
     try:
         time_s = float(record["time"])
     except (KeyError, TypeError, ValueError):
-        raise InputError("these frames have no times for 'start' and 'end' to go by") from None
+        raise InputError(NO_TIMES) from None
     return span.has_begun(time_s) and not span.is_over(time_s)
 
 

@@ -12,7 +12,8 @@ from otoptic.tables.names import find_name
 Time = float | str | None
 
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):(?=[0-5]\d(?!\d)))?(\d+(?:\.\d*)?|\.\d+) ?s?")
-_ROUNDING_S = 1e-3  # containers round their timestamps to a millisecond
+ROUNDING_S = 1e-3  # containers round their timestamps to a millisecond
+NO_TIMES = "these frames have no times for 'start' and 'end' to go by"
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class Span:
         return f"{self.start_s:g}-{'end' if self.end_s == math.inf else f'{self.end_s:g}'}"
 
     def has_begun(self, time_s: float) -> bool:
-        return time_s + _ROUNDING_S >= self.start_s
+        return time_s + ROUNDING_S >= self.start_s
 
     def is_over(self, time_s: float) -> bool:
-        return time_s + _ROUNDING_S >= self.end_s
+        return time_s + ROUNDING_S >= self.end_s
 
 
 WHOLE_CLIP = Span()
@@ -63,6 +64,11 @@ def span_of(record: Record) -> Span:
     if span.end_s <= span.start_s:
         raise InputError(f"'end' ({end}) must come after 'start' ({start or 0})")
     return span
+
+
+def is_timed(record: Record) -> bool:
+    """Whether a frame has a time, as a video's has and a picture's has not."""
+    return isinstance(record.get("time"), int | float)
 
 
 def clock(time_s: float) -> str:

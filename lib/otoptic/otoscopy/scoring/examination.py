@@ -7,7 +7,7 @@ import numpy as np
 
 from otoptic.errors import InputError, OnError, some
 from otoptic.otoscopy.clips.clip import Clip
-from otoptic.otoscopy.clips.spans import clock
+from otoptic.otoscopy.clips.spans import clock, is_timed
 from otoptic.otoscopy.options import Method, Part
 from otoptic.otoscopy.scoring.dwells import find_dwells
 from otoptic.otoscopy.scoring.ears import Whereabouts, find_ears
@@ -51,8 +51,7 @@ def _is_a_recording(clip: Clip, watched: Watched) -> bool:
         return True
     if len(watched.records) < _MIN_FRAMES_OF_A_RECORDING:
         return False
-    is_timed = all(isinstance(record["time"], int | float) for record in watched.records)
-    return is_timed or _runs_like_a_film(watched.track)
+    return all(map(is_timed, watched.records)) or _runs_like_a_film(watched.track)
 
 
 def _show_many_scenes(track: Track) -> bool:
@@ -108,7 +107,7 @@ def _cases(clip: Clip, records: list[Record], where: Whereabouts) -> list[str]:
 
 def _stretch(records: list[Record], positions: np.ndarray) -> str:
     first, last = records[positions[0]], records[positions[-1]]
-    if all(isinstance(record["time"], int | float) for record in (first, last)):
+    if is_timed(first) and is_timed(last):
         return f"{clock(first['time'])} to {clock(last['time'])}"
     return f"frames {first['frame']} to {last['frame']}"
 

@@ -9,6 +9,7 @@ from otoptic.otoscopy.clips.field import LOG_LEVELS, Field
 from otoptic.otoscopy.clips.masks import eroded
 
 _MIN_MATCHES = 12  # unrelated ears share up to about 6 by chance
+_CLEAR_RATIO = 0.85  # of the distances to the best match and to the next (Lowe 2004)
 _MIN_SHIFT_PX = 2  # what has not moved at all may be dirt on the lens
 
 
@@ -29,15 +30,20 @@ def find_landmarks(rgb: np.ndarray, field: Field) -> Landmarks:
     return Landmarks(np.array([key.pt for key in keys], np.float32), descriptors)
 
 
+def matched_points(a: Landmarks, b: Landmarks) -> tuple[np.ndarray, np.ndarray]:
+    """The places, in each frame, of the landmarks that have one clear match in the other."""
+    if a.descriptors is None or b.descriptors is None or len(b.points) < 2:
+        return a.points[:0], b.points[:0]
+    nearest = cv2.BFMatcher().knnMatch(a.descriptors, b.descriptors, 2)
+    pairs = [best for best, second in nearest if best.distance < _CLEAR_RATIO * second.distance]
+    return a.points[[p.queryIdx for p in pairs]], b.points[[p.trainIdx for p in pairs]]
+
+
 def zoom_between(a: Landmarks, b: Landmarks) -> float | None:
     """The log zoom from one frame to the other, or None if they share too little."""
-    if a.descriptors is None or b.descriptors is None or len(b.points) < 2:
+    starts, ends = matched_points(a, b)
+    if len(starts) < _MIN_MATCHES:
         return None
-    nearest = cv2.BFMatcher().knnMatch(a.descriptors, b.descriptors, 2)
-    pairs = [best for best, second in nearest if best.distance < 0.85 * second.distance]
-    if len(pairs) < _MIN_MATCHES:
-        return None
-    starts, ends = a.points[[p.queryIdx for p in pairs]], b.points[[p.trainIdx for p in pairs]]
     fit, agree = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=6)
     if fit is None:
         return None

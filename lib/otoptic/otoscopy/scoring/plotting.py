@@ -20,6 +20,7 @@ from otoptic.records import Record
 log = logging.getLogger(__name__)
 
 _CLIPS_A_FILE = 6
+_FRAMES_A_KIND = 3
 
 
 def plotted(
@@ -84,8 +85,9 @@ def _frames_of_note(records: list[Record]) -> list[tuple[str, Record]]:
     usable = sorted((r for r in records if r["usable"]), key=lambda r: -r["sharpness"])
     spoilt = (r for r in records if not r["usable"] and r.get("part") in (None, Part.DRUM))
     rejected = sorted(spoilt, key=lambda record: -record["glare"])[:1]
-    worst = usable[3:][len(rejected) - 3 :]
-    kinds = {"best": usable[:3], "worst": worst, "rejected": rejected}
+    best, others = usable[:_FRAMES_A_KIND], usable[_FRAMES_A_KIND:]
+    room = _FRAMES_A_KIND - len(rejected)
+    kinds = {"best": best, "worst": others[-room:], "rejected": rejected}
     return [(kind, record) for kind, group in kinds.items() for record in group]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from otoptic.errors import Source
 from otoptic.figures import COLOURS, new_figure, save_figure
+from otoptic.otoscopy.clips.spans import is_timed
 from otoptic.otoscopy.options import Part
 from otoptic.records import Record
 
@@ -40,8 +41,7 @@ class ScoredClip:
     @property
     def along(self) -> str:
         """The field that the horizontal axis shows."""
-        is_timed = all(isinstance(record["time"], int | float) for record in self.records)
-        return "time" if is_timed else "frame"
+        return "time" if all(map(is_timed, self.records)) else "frame"
 
     @property
     def edges(self) -> np.ndarray:

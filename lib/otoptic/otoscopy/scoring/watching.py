@@ -12,6 +12,7 @@ from otoptic.errors import OnError
 from otoptic.otoscopy.clips.clip import Clip
 from otoptic.otoscopy.clips.field import Field, Survey
 from otoptic.otoscopy.clips.frame import Frame
+from otoptic.otoscopy.clips.spans import is_timed
 from otoptic.otoscopy.scoring.focus import Measure, glare_of, measure_focus
 from otoptic.otoscopy.scoring.glances import Glance, foreignness, glance_at
 from otoptic.otoscopy.scoring.odometer import Odometer
@@ -132,6 +133,6 @@ def _grey(frame: Frame) -> np.ndarray:
 
 
 def _fps(records: list[Record]) -> float:
-    times = [record["time"] for record in records if isinstance(record["time"], int | float)]
+    times = [record["time"] for record in records if is_timed(record)]
     steps = np.diff(times)
     return float(np.clip(1 / np.median(steps[steps > 0]), 1, 240)) if any(steps > 0) else _USUAL_FPS

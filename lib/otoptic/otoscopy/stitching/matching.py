@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from otoptic.otoscopy.scoring.likeness import matched_points
 from otoptic.otoscopy.stitching.geometry import affine_at, is_plausible, moved
 from otoptic.otoscopy.stitching.views import COARSE, FROM_COARSE, WINDOW_PX, View
 
@@ -73,30 +74,20 @@ def _best_shift(a: View, b: View) -> np.ndarray:
 
 
 def _by_features(a: View, b: View) -> np.ndarray | None:
-    (a_points, a_keys), (b_points, b_keys) = a.features, b.features
-    if a_keys is None or b_keys is None or len(b_keys) < 2:
+    starts, ends = matched_points(a.features, b.features)
+    if len(starts) < 4:
         return None
-    nearest = cv2.BFMatcher().knnMatch(a_keys, b_keys, 2)
-    pairs = [best for best, second in nearest if best.distance < 0.85 * second.distance]
-    if len(pairs) < 4:
-        return None
-    found, agree = cv2.estimateAffinePartial2D(
-        a_points[[pair.queryIdx for pair in pairs]],
-        b_points[[pair.trainIdx for pair in pairs]],
-        ransacReprojThreshold=4,
-    )
+    found, agree = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=4)
     return None if found is None or agree.sum() < 4 else np.vstack([found, (0, 0, 1)])
 
 
 def _by_patches(a: View, b: View, guess: np.ndarray) -> Link | None:
     """Follow small patches and fit the motion that most share: exact, and blind to strays."""
     link = _follow(a, b, guess, levels=2)
-    if (
-        link
-        and (moved(link.a_to_b, link.starts) - moved(guess, link.starts)).std(axis=0).max()
-        > _ASKEW_PX
-    ):
-        link = _follow(a, b, link.a_to_b, levels=1)
+    if link:
+        corrections = moved(link.a_to_b, link.starts) - moved(guess, link.starts)
+        if corrections.std(axis=0).max() > _ASKEW_PX:
+            link = _follow(a, b, link.a_to_b, levels=1)
     return link if link and _correlation(link) > _MIN_CORRELATION else None
 
 
@@ -127,12 +118,9 @@ def _as_a_whole(a: View, b: View, guess: np.ndarray) -> Link | None:
     points = a.points[_on_tissue(b, moved(a_to_b, a.points))]
     # A small overlap correlates by chance more easily.
     needed = _MIN_WHOLE_CORRELATION + 0.5 * max(0, 0.75 - len(points) / len(a.points))
-    enough = correlation > needed and len(points) >= max(_MIN_POINTS, 0.3 * len(a.points))
-    return (
-        Link(a, b, a_to_b, points, moved(a_to_b, points), _TOLERANCE_PX, is_rough=True)
-        if enough
-        else None
-    )
+    if correlation > needed and len(points) >= max(_MIN_POINTS, 0.3 * len(a.points)):
+        return Link(a, b, a_to_b, points, moved(a_to_b, points), _TOLERANCE_PX, is_rough=True)
+    return None
 
 
 def _on_tissue(view: View, points: np.ndarray) -> np.ndarray:
@@ -175,9 +163,9 @@ def _shared_motion(starts: np.ndarray, ends: np.ndarray, size: np.ndarray) -> np
 
     Perspective is allowed only where it fits clearly better, as it runs wild on a few points.
     """
-    affine = cv2.estimateAffine2D(starts, ends, ransacReprojThreshold=_TOLERANCE_PX, maxIters=200)[
-        0
-    ]
+    affine, _ = cv2.estimateAffine2D(
+        starts, ends, ransacReprojThreshold=_TOLERANCE_PX, maxIters=200
+    )
     if affine is None:
         return None
     best = np.vstack([affine, (0, 0, 1)])

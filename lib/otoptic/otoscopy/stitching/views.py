@@ -8,6 +8,7 @@ import numpy as np
 
 from otoptic.otoscopy.clips.field import LOG_LEVELS, Field
 from otoptic.otoscopy.clips.masks import dilated, eroded
+from otoptic.otoscopy.scoring.likeness import Landmarks
 
 WINDOW_PX = 17  # the patch that is followed from one view to another
 COARSE = 3
@@ -52,12 +53,12 @@ class View:
         return texture[::COARSE, ::COARSE].copy(), self.interior[::COARSE, ::COARSE].copy()
 
     @cached_property
-    def features(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def features(self) -> Landmarks:
         """SIFT positions and descriptors, which only views that were lost track of need."""
         sift = cv2.SIFT.create(400, contrastThreshold=0.02)
         halved = cv2.pyrDown(self.texture), self.interior[::2, ::2]  # SIFT doubles it again
         keys, descriptors = sift.detectAndCompute(*halved)
-        return 2 * np.array([key.pt for key in keys], np.float32), descriptors
+        return Landmarks(2 * np.array([key.pt for key in keys], np.float32), descriptors)
 
 
 def make_view(index: int, sharpness: float, rgb: np.ndarray, field: Field) -> View:

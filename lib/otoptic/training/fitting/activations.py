@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.training.fitting.sampling import Samples
-
-Forward = Callable[[np.ndarray], np.ndarray]
+from otoptic.training.scoring import Forward
 
 
 class Activations:

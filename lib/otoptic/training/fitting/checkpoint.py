@@ -5,11 +5,10 @@ import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from otoptic.files import write_whole
-from otoptic.training.fitting.history import Epoch
+from otoptic.training.fitting.history import Epoch, history_array, history_from
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ def save_checkpoint(path: Path, state: Checkpoint) -> None:
         for name in _ARRAY_LISTS
         for index, array in enumerate(getattr(state, name))
     }
-    history = np.frombuffer(msgspec.json.encode(state.history), np.uint8)
+    history = history_array(state.history)
     with write_whole(path) as partial:
         np.savez(partial, history=history, **arrays)
 
@@ -47,7 +46,7 @@ def load_checkpoint(path: Path) -> Checkpoint | None:
                 name: [saved[key] for key in saved.files if key.startswith(name)]
                 for name in _ARRAY_LISTS
             }
-            history = msgspec.json.decode(saved["history"].tobytes(), type=list[Epoch])
+            history = history_from(saved["history"])
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
         log.warning("%s is damaged, so that fold starts again", path)
         return None

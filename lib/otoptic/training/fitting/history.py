@@ -21,6 +21,15 @@ class Epoch(msgspec.Struct, frozen=True):
     penalty: float | None = None
 
 
+def history_array(history: Sequence[Epoch]) -> np.ndarray:
+    """The epochs as bytes of JSON, which a `.npz` holds without a pickle."""
+    return np.frombuffer(msgspec.json.encode(history), np.uint8)
+
+
+def history_from(array: np.ndarray) -> list[Epoch]:
+    return msgspec.json.decode(array.tobytes(), type=list[Epoch])
+
+
 def best_index(history: Sequence[Epoch], keep: str) -> int:
     """The epoch whose weights are kept: the earliest of equals, or the last without validation."""
     has_order = history[-1].penalty is None  # among lbfgs fits, none is the last

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.cohort.problems import one_error
+from otoptic.cohort.sources import source_of
 from otoptic.errors import InputError, reporting
 from otoptic.files import write_whole
 from otoptic.parallel import submit_ahead
@@ -42,7 +43,7 @@ def each_decoded(records: Sequence[Record], spec: InputSpec) -> Iterator[np.ndar
     """The network's inputs in order, up to the first bad one. Then one error names them all."""
     problems: list[InputError] = []
     for record, decoded in submit_ahead(partial(prepare, spec=spec), records):
-        with reporting(record.get("image") or record["case"], problems.append):
+        with reporting(source_of(record), problems.append):
             pixels = decoded.result()
         if not problems:
             yield pixels

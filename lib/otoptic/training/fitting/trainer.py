@@ -1,7 +1,7 @@
 """The network under training, and what its folds share: compiled steps and cached activations."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,9 @@ from otoptic.nets.familiarity import summary_of
 from otoptic.nets.freezing import freeze, last_frozen, split_at
 from otoptic.nets.network import IMAGENET, build_network, output_layers
 from otoptic.nets.onnx.export import fast_forward, multiply_adds
-from otoptic.nets.runtime import in_one_batch_size, keras
+from otoptic.nets.runtime import dtype_policy, in_one_batch_size, keras
 from otoptic.nets.specs import feature_layer, uses_softmax
-from otoptic.training.fitting.activations import Activations, Forward
+from otoptic.training.fitting.activations import Activations
 from otoptic.training.fitting.calibration import Calibration
 from otoptic.training.fitting.progress import warn_of_long_run
 from otoptic.training.fitting.sampling import Pixels, Samples, plain
@@ -28,7 +28,7 @@ from otoptic.training.fitting.steps import (
 )
 from otoptic.training.plan import Plan
 from otoptic.training.recipe import Phase
-from otoptic.training.scoring import class_scores, score_inputs
+from otoptic.training.scoring import Forward, class_scores, score_inputs, view_count
 
 # Few enough for a convolution's outputs to stay in the processor's cache.
 _CPU_CHUNK_VALUES = 4 * 224 * 224 * 3
@@ -49,7 +49,7 @@ class Trainer:
         self.softmax = uses_softmax(plan.recipe.network, plan.cohort.task)
         self.network = self.working = self._build(plan.weights or IMAGENET)
         if accelerated:
-            with _dtype_policy("mixed_float16"):
+            with dtype_policy("mixed_float16"):
                 self.working = self._build(None)
             self.working.set_weights(self.network.get_weights())
         self._phases = list(plan.recipe.active_phases.values())
@@ -114,7 +114,7 @@ class Trainer:
         """Scores of rows by the present weights, in float32 and in the views of `predict`."""
         self.finished_network()
         views, task = self.plan.recipe.views, self.plan.cohort.task
-        if self.accelerated or views.rotations_deg or views.scales or views.flip:
+        if self.accelerated or view_count(views) > 1:
             forward = self._forward(self.network)
             return lambda rows: score_inputs(
                 forward, self.pixels.take(plain(rows)), views, task, self._chunk
@@ -204,13 +204,3 @@ class Trainer:
     def _forward(self, model: keras.Model) -> Forward:
         """The model as a function of at most `_chunk` inputs."""
         return in_one_batch_size(model, self._chunk) if self.accelerated else fast_forward(model)
-
-
-@contextmanager
-def _dtype_policy(name: str) -> Iterator[None]:
-    previous = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(name)
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(previous)

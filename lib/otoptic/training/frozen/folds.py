@@ -22,6 +22,7 @@ from otoptic.nets.devices import break_even, gpu_in_sight
 from otoptic.nets.familiarity import fit_familiarity
 from otoptic.nets.onnx.linear_head import LinearHead, head_twin, outline_of, whole_twin
 from otoptic.nets.specs import LossSpec, output_units, uses_softmax
+from otoptic.tables.vocabulary import VALIDATION
 from otoptic.training.card import (
     BACKBONE_ONNX_FILE,
     FAMILIAR_FILE,
@@ -89,9 +90,8 @@ class FrozenTrainer:
         (self.phase,) = plan.recipe.active_phases.values()
         card = plan.card
         self.softmax = uses_softmax(card.network, card.task)
-        self.targets = plan.cohort.truth[
-            :, -output_units(card.network, card.task, len(card.classes)) :
-        ]
+        units = output_units(card.network, card.task, len(card.classes))
+        self.targets = plan.cohort.truth[:, -units:]
         advance = reporter.started("features", len(plan.cohort.records))
         self.features = extractor.cached(scratch / "features", plan.cohort.records, advance)
         # The run's own copy, so that its folds can link to it and the cache may be cleared.
@@ -122,7 +122,7 @@ class FrozenTrainer:
         )
         unfamiliar = familiarity.strangeness(summaries, plan.slices_mm) > 1
         result = FoldResult(fold, choice.history, scores, {}, unfamiliar)
-        deciding = result.cases(plan, "validation", apart if len(apart) else rows)
+        deciding = result.cases(plan, VALIDATION, apart if len(apart) else rows)
         result = replace(
             result, thresholds=choose_thresholds(plan, deciding, f"fold {fold.number}")
         )
