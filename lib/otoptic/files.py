@@ -10,12 +10,36 @@ from pathlib import Path
 
 from otoptic.errors import Source
 
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"),
+    *(".heic", ".heif", ".hif", ".avif", ".dcm", ".dicom"),
+)
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".flv", ".3gp", ".ogv"),
+    *(".vob", ".m2v", ".dv", ".mxf", ".h264", ".hevc", ".mjpeg", ".mjpg"),
+)
+# These may also be stills, or previews of another file.
+ANIMATION_SUFFIXES = (".gif", ".webp", ".dcm", ".dicom")
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")  # NIfTI as a header and an image
+NRRD_SUFFIXES = (".nrrd", ".nhdr")
+ITK_SUFFIXES = (*NRRD_SUFFIXES, ".mha", ".mhd")
+SCAN_SUFFIXES = (*NIFTI_SUFFIXES, *ITK_SUFFIXES, ".hdr", ".hdr.gz", ".zip")
+REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
+
+HEADER_BYTES = 132  # enough to tell a file's format: DICOM's mark follows a preamble of 128
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 
 
 def is_visible(name: str) -> bool:
     """False for what operating systems leave in folders: `._x.mp4`, `.DS_Store`, `Thumbs.db`."""
     return not name.startswith(".") and name.lower() not in _SYSTEM_FILES
+
+
+def has_dicom_mark(header: bytes) -> bool:
+    """Whether a file that starts with these HEADER_BYTES says that it is DICOM."""
+    return header[128:HEADER_BYTES] == b"DICM"
 
 
 def natural_key(name: Source) -> list[str | int]:

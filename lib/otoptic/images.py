@@ -9,25 +9,21 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from otoptic.errors import InputError, Source, parsing
-from otoptic.files import write_bytes
+from otoptic.files import HEADER_BYTES, has_dicom_mark, write_bytes
+from otoptic.files import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
     from pydicom import Dataset
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"),
-    *(".heic", ".heif", ".hif", ".avif", ".dcm", ".dicom"),
-)
 MAX_PIXELS = 120_000_000
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-_HEADER_BYTES = 132  # DICOM's mark follows a preamble of 128
 _PNG_DEPTH_AT = 24
 _TIFF_BITS_PER_SAMPLE, _TIFF_MAX_SAMPLE_VALUE = 258, 281
 # A 14-bit sensor cannot be told from a dark 16-bit picture, so only a declared one counts.
 _SENSOR_BITS = (8, 10, 12, 16)
-_VOLUME_MODALITIES = ("CT", "MR", "PT")
+SCAN_MODALITIES = ("CT", "MR", "PT")
 
 
 def read_image(
@@ -46,10 +42,10 @@ def read_image(
         rgb = read_image("eye.heic")
     """
     with Path(path).open("rb") as file:
-        header = file.read(_HEADER_BYTES)
+        header = file.read(HEADER_BYTES)
         file.seek(0)
         try:
-            if header[128:] == b"DICM":
+            if has_dicom_mark(header):
                 with parsing("DICOM", path):
                     image = _dicom_photograph(file, path)
             else:
@@ -160,7 +156,7 @@ def _dicom_photograph(file: IO[bytes], path: Source) -> Image.Image:
     import pydicom
 
     dataset = pydicom.dcmread(file)
-    if dataset.get("Modality") in _VOLUME_MODALITIES:
+    if dataset.get("Modality") in SCAN_MODALITIES:
         raise InputError("a slice of a scan, not a photograph; ct-roi reads CT scans", path)
     if "PixelData" not in dataset:
         raise InputError("a DICOM file without a picture", path)
@@ -182,24 +178,30 @@ def _dicom_photograph(file: IO[bytes], path: Source) -> Image.Image:
 
 def _dicom_values(dataset: "Dataset") -> np.ndarray:
     """Grey or RGB. pydicom has no decoder of its own for the lossless kinds of JPEG."""
-    import imagecodecs
     from pydicom import encaps, pixels, uid
 
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes):
         return dataset.pixel_array
     stream = encaps.get_frame(dataset.PixelData, 0, number_of_frames=1)
-    if b"\xff\xd9" not in stream[-16:]:  # libjpeg would make up the missing rows
-        raise ValueError("the JPEG data is cut short")
-    # A stream states a size of its own, which must not decide how much memory is spent.
-    room: Any = bytearray(pixels.utils.get_expected_length(dataset))
-    if syntax in uid.JPEGLSTransferSyntaxes:
-        values = imagecodecs.jpegls_decode(stream, out=room)
-    else:
-        values = imagecodecs.jpeg8_decode(stream, out=room)
+    size_bytes = pixels.utils.get_expected_length(dataset)
+    values = decode_jpeg(stream, size_bytes, is_ls=syntax in uid.JPEGLSTransferSyntaxes)
     if dataset.PhotometricInterpretation == "YBR_FULL":
         return pixels.convert_color_space(values, "YBR_FULL", "RGB")
     return values
+
+
+def decode_jpeg(stream: bytes, size_bytes: int, *, is_ls: bool) -> np.ndarray:
+    """A DICOM frame's JPEG or JPEG-LS stream, which the header says decodes to that size."""
+    import imagecodecs
+
+    # A stream states a size of its own, which must not decide how much memory is spent.
+    room: Any = bytearray(size_bytes)
+    if is_ls:
+        return imagecodecs.jpegls_decode(stream, out=room)
+    if b"\xff\xd9" not in stream[-16:]:  # libjpeg would make up the missing rows
+        raise ValueError("the JPEG data is cut short")
+    return imagecodecs.jpeg8_decode(stream, out=room)
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:

@@ -12,7 +12,6 @@ import numpy as np
 from otoptic.errors import InputError, Source, parsing
 from otoptic.files import write_bytes
 
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MAX_HEADER_BYTES = 8 * 2**20
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse

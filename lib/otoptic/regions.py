@@ -17,8 +17,8 @@ import msgspec
 import numpy as np
 
 from otoptic.errors import InputError, Source, parsing
-from otoptic.files import write_whole
-from otoptic.nifti import NIFTI_SUFFIXES, nifti_bytes, nifti_slabs, open_nifti
+from otoptic.files import REGION_SUFFIXES, write_whole
+from otoptic.nifti import nifti_bytes, nifti_slabs, open_nifti
 from otoptic.records import Record, case_of, to_json
 
 FORMAT_VERSION = 1
@@ -26,7 +26,6 @@ DEFAULT_SIZE = (150, 150, 32)
 DEFAULT_SPACING_MM = (0.43, 0.43, 0.7)
 SIDES = ("right", "left")  # the order of a two-ear array
 WINDOW_HU = (-1300.0, 2700.0)  # the paper's: width 4000, level 700
-REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
 MAX_VOXELS = 2**25
 
 CenterOn = Literal["hsc", "both"]  # the horizontal canal, or midway to the auditory canal

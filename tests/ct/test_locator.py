@@ -1,6 +1,6 @@
 """The built-in locator. Only the tests on public heads say anything about its accuracy.
 
-With LARGE=1, the random trials are as many as docs/ct.md reports.
+With LARGE=1, the random trials are as many as docs/validation.md reports.
 """
 
 import os

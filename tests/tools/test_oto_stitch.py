@@ -7,15 +7,7 @@ import pytest
 from contract import Contract, Example
 from otoptic.images import read_image
 from otoptic.otoscopy import extract_frames
-from otoptic.phantoms.clips import write_clip
 from support import run
-
-
-@pytest.fixture(scope="module")
-def clip(tmp_path_factory):
-    path = tmp_path_factory.mktemp("oreille gauche é") / "p01.mp4"
-    write_clip(path, frames=16, size=(200, 150))
-    return path
 
 
 class TestContract(Contract):

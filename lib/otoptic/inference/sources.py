@@ -16,9 +16,10 @@ from PIL import Image
 from otoptic.cohort.pixels import LOADED
 from otoptic.cohort.sources import each_input
 from otoptic.errors import InputError, OnError, reporting
-from otoptic.images import IMAGE_SUFFIXES, pixels_of
+from otoptic.files import IMAGE_SUFFIXES, REGION_SUFFIXES
+from otoptic.images import pixels_of
 from otoptic.records import Record
-from otoptic.regions import REGION_SUFFIXES, Region, read_regions, region_of
+from otoptic.regions import Region, read_regions, region_of
 from otoptic.tables.inputs import Inputs, each_given
 from otoptic.training.card import InputSpec
 

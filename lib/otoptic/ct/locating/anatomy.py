@@ -2,7 +2,7 @@
 
 Coordinates are millimetres from the centre of the horizontal semicircular canal: x lateral,
 y posterior, z superior. The right bone is the mirror image in x. The solids were placed from
-anatomy, and their dimensions then fitted to the mean of six ears; docs/ct.md says which.
+anatomy, and their dimensions then fitted to the mean of six ears; docs/validation.md says which.
 """
 
 from collections.abc import Mapping

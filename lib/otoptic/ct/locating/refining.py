@@ -13,7 +13,7 @@ from otoptic.ct.locating.pose import Correlation, Match, Pose, fit
 from otoptic.ct.locating.template import CENTER_MM, LABYRINTH, PYRAMID, Level, Template, template
 from otoptic.ct.scan import Scan
 
-# Platt's curve between ears and the best other bone; docs/ct.md says which.
+# Platt's curve between ears and the best other bone; docs/validation.md says which.
 EVEN_SCORE = 0.725  # where the confidence is one half
 SCORE_STEEPNESS = 39
 

@@ -13,9 +13,9 @@ from otoptic.ct.reading.dicom_pixels import is_available, stored_frames
 from otoptic.ct.reading.exports import Member
 from otoptic.ct.reading.series import Series, group_series
 from otoptic.ct.reading.stored import ReadOptions, StoredSlice, fill_hu, parked
-from otoptic.ct.reading.volume_files import SUFFIXES
 from otoptic.ct.scan import Scan, check_voxels, empty_hu, standardised
 from otoptic.errors import InputError, OnError, Source, some
+from otoptic.files import SCAN_SUFFIXES
 from otoptic.parallel import ordered_map
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def _why_none(members: Sequence[Member], damaged: Sequence[str]) -> str:
     if damaged:
         return f"damaged: {some(damaged)}"
     names = (member.path.name for member in members)
-    if scans := [name for name in names if name.lower().endswith((".zip", *SUFFIXES))]:
+    if scans := [name for name in names if name.lower().endswith(SCAN_SUFFIXES)]:
         return f"name the scans inside it one by one: {some(scans, 3)}"
     return "a scan is a DICOM folder or zip, or a NIfTI, NRRD or MetaImage file"
 

@@ -11,6 +11,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 from otoptic.ct.reading.exports import Member
 from otoptic.errors import InputError
+from otoptic.files import HEADER_BYTES, has_dicom_mark
 
 MAX_HEADER_BYTES = 32 * 2**20  # all but the pixels; 5,000 enhanced frames take about 10 MiB
 
@@ -21,8 +22,8 @@ _FIRST_PIXEL_TAG = 0x7FE00008
 def read_header(member: Member, tags: Sequence[int]) -> tuple[Dataset, int] | None:
     """An image's `tags`, and the offset from which to read its pixels. None for any other file."""
     with member.open() as file:
-        start, size_bytes = file.read(132), member.size_bytes
-        has_preamble = start[128:] == b"DICM"
+        start, size_bytes = file.read(HEADER_BYTES), member.size_bytes
+        has_preamble = has_dicom_mark(start)
         # Old scanners write none, and begin with the first group of tags.
         if not has_preamble and start[:2] not in (b"\x02\x00", b"\x08\x00"):
             return None

@@ -10,7 +10,6 @@ import struct
 from collections.abc import Iterator
 from functools import cache
 from io import BytesIO
-from typing import Any
 
 import numpy as np
 from pydicom import filereader, uid
@@ -18,6 +17,7 @@ from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
 from otoptic.ct.reading.dicom_files import inflate
 from otoptic.ct.reading.dicom_headers import Encoding
+from otoptic.images import decode_jpeg
 
 _PIXELS = 0x7FE00010
 _JPEG_PROCESSES = [f"1.2.840.10008.1.2.4.{number}" for number in (50, 51, 53, 55, 57, 70)]
@@ -79,8 +79,6 @@ def _decompress(stream: bytes, runner: DecodeRunner) -> bytearray:
 
     syntax, shape = runner.transfer_syntax, (runner.rows, runner.columns)
     dtype = np.dtype(f"<u{runner.bits_allocated // 8}")
-    # A stream states a size of its own, which must not decide how much memory is spent.
-    room: Any = bytearray(math.prod(shape) * dtype.itemsize)
     if syntax == uid.RLELossless:
         return bytearray(imagecodecs.dicomrle_decode(stream, dtype))
     if syntax in uid.JPEG2000TransferSyntaxes:
@@ -89,12 +87,9 @@ def _decompress(stream: bytes, runner: DecodeRunner) -> bytearray:
         if (bottom - top, right - left, components) != (*shape, 1):
             raise ValueError(f"the pixels are not {shape}, as the header says")
         pixels = imagecodecs.jpeg2k_decode(stream)
-    elif syntax in uid.JPEGLSTransferSyntaxes:
-        pixels = imagecodecs.jpegls_decode(stream, out=room)
-    elif b"\xff\xd9" in stream[-16:]:
-        pixels = imagecodecs.jpeg8_decode(stream, out=room)
-    else:  # libjpeg would make up the missing rows
-        raise ValueError("the JPEG data is cut short")
+    else:
+        is_ls = syntax in uid.JPEGLSTransferSyntaxes
+        pixels = decode_jpeg(stream, math.prod(shape) * dtype.itemsize, is_ls=is_ls)
     if pixels.shape != shape:
         raise ValueError(f"the pixels are {pixels.shape}, but the header says {shape}")
     return bytearray(pixels.astype(dtype, copy=False))

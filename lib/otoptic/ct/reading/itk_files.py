@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from otoptic.errors import InputError, parsing
+from otoptic.files import NRRD_SUFFIXES
 from otoptic.nifti import MAX_HEADER_BYTES, check_affine
-
-ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 
 _UNITS_MM = {
     **dict.fromkeys(("", "?", "mm", "millimeter", "millimetre"), 1),
@@ -31,7 +30,7 @@ def open_itk(path: Path) -> tuple[tuple[int, ...], np.ndarray, Iterator[np.ndarr
     """A volume's size and its affine to LPS mm, and its planes, which are read when asked for."""
     import SimpleITK
 
-    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    is_nrrd = path.suffix.lower() in NRRD_SUFFIXES
     fields, header_bytes = _header_fields(path, ":" if is_nrrd else "=")
     reader = SimpleITK.ImageFileReader()
     reader.SetFileName(str(path))

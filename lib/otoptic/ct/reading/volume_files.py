@@ -5,22 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from otoptic.ct.reading.itk_files import ITK_SUFFIXES, open_itk
+from otoptic.ct.reading.itk_files import open_itk
 from otoptic.ct.reading.stored import ReadOptions, StoredSlice, fill_hu, parked
 from otoptic.ct.scan import Scan, empty_hu, from_volume
 from otoptic.errors import InputError
-from otoptic.nifti import NIFTI_SUFFIXES, nifti_slabs, open_nifti
+from otoptic.files import ITK_SUFFIXES, NIFTI_SUFFIXES, PAIR_SUFFIXES, SCAN_SUFFIXES
+from otoptic.nifti import nifti_slabs, open_nifti
 
-# nibabel reads NIfTI pairs too, since SimpleITK silently fills a truncated image with zeros.
-_PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
-SUFFIXES = (*NIFTI_SUFFIXES, *ITK_SUFFIXES, ".hdr", ".hdr.gz")
+SUFFIXES = SCAN_SUFFIXES
 
 
 def is_volume_file(path: Path) -> bool:
     name = path.name.lower()
-    if name.endswith(_PAIR_SUFFIXES):  # some scanners call their DICOM files .img
+    if name.endswith(PAIR_SUFFIXES):  # some scanners call their DICOM files .img
         return _header_of(path).is_file()
-    return name.endswith(SUFFIXES) and not path.is_dir()
+    return name.endswith((*NIFTI_SUFFIXES, *ITK_SUFFIXES)) and not path.is_dir()
 
 
 def _header_of(path: Path) -> Path:
@@ -33,7 +32,7 @@ def read_volume_file(path: Path, options: ReadOptions) -> Scan:
     slope, intercept = 1.0, 0.0
     if path.name.lower().endswith(ITK_SUFFIXES):
         shape, affine, planes = open_itk(path)
-    else:
+    else:  # pairs too, since SimpleITK silently fills a truncated image with zeros
         header = _header_of(path)
         image, affine = open_nifti(header)
         shape, slope, intercept = image.shape[:3], image.dataobj.slope, image.dataobj.inter

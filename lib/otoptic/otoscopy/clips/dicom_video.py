@@ -11,6 +11,7 @@ import numpy as np
 from pydicom import Dataset, dcmread, encaps, pixels, uid
 
 from otoptic.errors import InputError, Source, parsing
+from otoptic.images import SCAN_MODALITIES
 from otoptic.otoscopy.clips.frame import MAX_FRAME_PIXELS, TOO_LARGE, Frame, shrunk
 
 _PIXEL_DATA_HEADER_BYTES = 12  # the tag, its type and its length (PS3.5, section 7.1.2)
@@ -55,7 +56,7 @@ def _header(path: Source) -> Dataset:
         header = dcmread(path, stop_before_pixels=True)
         if "Rows" not in header or "TransferSyntaxUID" not in header.file_meta:
             raise InputError("the DICOM file has no pictures", path)
-    if header.get("Modality") in ("CT", "MR"):
+    if header.get("Modality") in SCAN_MODALITIES:
         raise InputError(f"this is a {header.Modality} scan, not a video", path)
     return header
 

@@ -7,8 +7,13 @@ from itertools import groupby
 from pathlib import Path
 
 from otoptic.errors import InputError, OnError, reporting, some
-from otoptic.files import natural_key, visible_files
-from otoptic.images import IMAGE_SUFFIXES
+from otoptic.files import (
+    ANIMATION_SUFFIXES,
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    natural_key,
+    visible_files,
+)
 from otoptic.otoscopy.clips.clip import (
     FRAME_FIELDS,
     SCORE_FIELDS,
@@ -24,7 +29,7 @@ from otoptic.otoscopy.clips.spans import (
     span_of_options,
     with_span,
 )
-from otoptic.otoscopy.clips.video import ANIMATION_SUFFIXES, VIDEO_SUFFIXES, is_animated
+from otoptic.otoscopy.clips.video import is_animated
 from otoptic.records import Record, case_of, common_fields
 from otoptic.tables.inputs import Inputs, gather
 from otoptic.tables.names import value_key

@@ -9,16 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.errors import InputError, Source, parsing
+from otoptic.files import ANIMATION_SUFFIXES as ANIMATION_SUFFIXES
+from otoptic.files import HEADER_BYTES, has_dicom_mark
+from otoptic.files import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from otoptic.otoscopy.clips.ffmpeg import decode, runs_of
 from otoptic.otoscopy.clips.frame import MAX_FRAME_PIXELS, TOO_LARGE, Frame, shrunk
-
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
-    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".flv", ".3gp", ".ogv"),
-    *(".vob", ".m2v", ".dv", ".mxf", ".h264", ".hevc", ".mjpeg", ".mjpg"),
-)
-# These may also be stills, or previews of another file.
-ANIMATION_SUFFIXES = (".gif", ".webp", ".dcm", ".dicom")
 
 _MAX_SELECTED_RUNS = 2000  # keeps ffmpeg's filter below the system's limit on one argument
 _WEBP_ANIMATION_FLAG = 0x02
@@ -46,7 +41,7 @@ def read_video(
         first, tenth = read_video("clip.mp4", [0, 9])
     """
     header = _header(path)
-    if _is_dicom(header):
+    if has_dicom_mark(header):
         yield from _from_dicom(path, only, max_pixels, threads)
     elif _is_animated_webp(header):
         yield from _picked(_webp_frames(path, max_pixels), only, path)
@@ -57,7 +52,7 @@ def read_video(
 def is_animated(path: Source) -> bool:
     """Whether a file with one of ANIMATION_SUFFIXES holds a video, and not a single picture."""
     header = _header(path)
-    if _is_dicom(header):
+    if has_dicom_mark(header):
         from otoptic.otoscopy.clips.dicom_video import has_frames
 
         return has_frames(path)
@@ -66,11 +61,7 @@ def is_animated(path: Source) -> bool:
 
 def _header(path: Source) -> bytes:
     with Path(path).open("rb") as file:
-        return file.read(132)
-
-
-def _is_dicom(header: bytes) -> bool:
-    return header[128:] == b"DICM"
+        return file.read(HEADER_BYTES)
 
 
 def _is_animated_webp(header: bytes) -> bool:
