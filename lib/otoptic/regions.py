@@ -246,10 +246,11 @@ def array_bytes(voxels: np.ndarray) -> bytes:
 def region_bytes(name: Source, voxels: np.ndarray, *records: Record) -> bytes:
     """An ear in the format that a file name, or just its suffix, asks for.
 
-    A `.npy` may hold a pair of ears, with a record for each.
+    A `.npy` may hold a pair of ears, with a record for each or one for both.
     """
     if str(name).endswith(".npy"):
-        return array_bytes(voxels) + _note(records, _ARRAY_NOTED)
+        each = (records[0], records[-1]) if voxels.ndim == 4 else records
+        return array_bytes(voxels) + _note(each, _ARRAY_NOTED)
     (record,) = records
     note = _note(records, _NIFTI_NOTED).decode().strip()
     return nifti_bytes(name, voxels, np.array(record["affine"]), record["mirrored"], note)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from otoptic.ct.choosing import choose
+from otoptic.ct.ears import Ear
 from otoptic.ct.locating.locator import ears_if_any
 from otoptic.ct.reading.scans import describe_series, open_offers
 from otoptic.ct.reading.stored import ReadOptions
@@ -28,7 +29,10 @@ def read_scan(
         print(scan.hu.shape, scan.grey_values)
     """
     with reporting(path), open_offers(path, series, on_error, ReadOptions()) as offers:
-        locate = ears_if_any if len(offers) > 1 else lambda scan: {}
+
+        def locate(scan: Scan) -> dict[str, Ear]:
+            return ears_if_any(scan) if len(offers) > 1 else {}
+
         choices = choose(offers, SIDES, locate, path, on_error)
     chosen = [choices.by_side[side] for side in SIDES if side in choices.by_side]
     return (chosen or choices.fallbacks)[0].scan
