@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +28,21 @@ def train_fold(
     """Write the fold's model to `folder`. A model already there stays until this one is whole."""
     plan, name = trainer.plan, f"fold {fold.number}"
 
-    def measured(measure: Measure, rows: np.ndarray, doing: str) -> np.ndarray:
-        parts = [measure(rows[part]) for part in reporter.in_parts(f"{name}: {doing}", len(rows))]
+    def measured(make: Callable[[], Measure], rows: np.ndarray, doing: str) -> np.ndarray:
+        """Making a measure exports the network, so that waits until there are rows for it."""
+        made = cache(make)
+        parts = [made()(rows[part]) for part in reporter.in_parts(f"{name}: {doing}", len(rows))]
         return np.concatenate(parts) if parts else np.empty((0, 1))
 
     fit = FoldFit(trainer, fold.number, fold.train, fold.validation, checkpoint, reporter)
     scores = np.full(plan.cohort.truth.shape, np.nan)
     result = FoldResult(fold, fit.run(), scores, {}, np.zeros(len(scores), bool))
 
-    scores[fold.validation] = measured(trainer.scorer(), fold.validation, "validating")
+    scores[fold.validation] = measured(trainer.scorer, fold.validation, "validating")
     calibration = _calibration(trainer, fold.validation, scores)
     if calibration:
         trainer.calibrate(calibration)
-        scores[fold.validation] = measured(trainer.scorer(), fold.validation, "calibrating")
+        scores[fold.validation] = measured(trainer.scorer, fold.validation, "calibrating")
     thresholds = choose_thresholds(plan, result.validation_cases(plan), name)
     if calibration and not isinstance(plan.recipe.training.threshold, str):
         thresholds = calibration.of_thresholds(thresholds)
@@ -50,10 +53,10 @@ def train_fold(
         if calibration:
             trainer.calibrate(calibration)
 
-    tests, summarise = tested_rows(fold), trainer.summariser()
-    scores[tests] = measured(trainer.scorer(), tests, "testing")
-    familiarity = _familiarity(trainer, fold, lambda rows: measured(summarise, rows, "features"))
-    summaries = measured(summarise, tests, "features")
+    tests, summariser = tested_rows(fold), cache(trainer.summariser)
+    scores[tests] = measured(trainer.scorer, tests, "testing")
+    familiarity = _familiarity(trainer, fold, lambda rows: measured(summariser, rows, "features"))
+    summaries = measured(summariser, tests, "features")
     result.unfamiliar[tests] = familiarity.strangeness(summaries, plan.slices_mm[tests]) > 1
     with new_model_folder(folder, force=True) as partial:
         card = result.card(plan, trainer.accelerated)
