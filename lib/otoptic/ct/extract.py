@@ -19,6 +19,8 @@ from otoptic.tables.names import find_name
 
 log = logging.getLogger(__name__)
 
+_NOTABLE_PADDING = 0.02  # less is a corner of a tilted region, far from the ear
+
 
 def cut_regions(
     scan: Inputs, settings: Settings | None = None, on_error: OnError = raise_error
@@ -64,7 +66,7 @@ def cut(located: Located, record: Record, settings: Settings) -> tuple[np.ndarra
     affine = box.affine(center_mm, mirrored, _axes(ear) if box.align else None)
     voxels, padded = resample(scan, affine, box.size)
     case = ear_case(record["case"], offer.visit, ear.side)
-    if padded:
+    if padded >= _NOTABLE_PADDING:
         log.warning("%s: %.2g%% of the region is off the scan, padded with air", case, 100 * padded)
     if gap_mm := scan.gap_mm(corners_mm(affine, box.size)):
         log.warning("%s: slices are missing; a gap of %.3g mm crosses the region", case, gap_mm)
