@@ -38,11 +38,15 @@ class _Messages(logging.Handler):
         if record.exc_info and log.isEnabledFor(logging.DEBUG):
             traceback.print_exception(*record.exc_info)
         for line in record.getMessage().splitlines():
-            printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-            print(f"{self.command}: {printable}", file=sys.stderr)
+            print(f"{self.command}: {printable(line)}", file=sys.stderr)
 
 
 _messages = _Messages()
+
+
+def printable(text: str) -> str:
+    """A user's text, which must not move the cursor or break a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def fail(error: Exception) -> None:
@@ -62,7 +66,7 @@ def emit(record: Any) -> None:
 
 
 @contextmanager
-def progress_bar(what: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+def progress_bar(what: str) -> Iterator[Callable[..., None]]:
     """Yield `update(advance=, completed=, total=, description=)` for a bar on a terminal."""
     if not sys.stderr.isatty():
         yield lambda **_: None
@@ -79,15 +83,15 @@ def progress_bar(what: str, total: int | None = None) -> Iterator[Callable[..., 
     with progress.Progress(
         *columns, console=on_stderr, transient=True, redirect_stdout=False
     ) as bar:
-        yield functools.partial(bar.update, bar.add_task(what, total=total))
+        yield functools.partial(bar.update, bar.add_task(what, total=None))
 
 
-def track(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+def track(items: Iterable[Item], what: str, scrolling: bool = True) -> Iterator[Item]:
     """Count items on a bar, unless the records themselves are scrolling by on the terminal."""
-    if sys.stdout.isatty():
+    if scrolling and sys.stdout.isatty():
         yield from items
         return
-    with progress_bar(what, total) as update:
+    with progress_bar(what) as update:
         for item in items:
             yield item
             update(advance=1)

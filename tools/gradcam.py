@@ -1,5 +1,6 @@
 """gradcam: heatmaps of what a model looked at."""
 
+from itertools import tee
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,8 +9,9 @@ import typer
 from otoptic import inference, report
 from otoptic.figures import plot_format
 
+from ._answers import Format, heatmap_row, print_answers, wants_table
 from ._options import ModelInputs, ModelPath, OutputFolder, TruthTable
-from ._shell import Command, emit, fail, track
+from ._shell import Command, fail, track
 
 
 def gradcam(
@@ -55,6 +57,7 @@ def gradcam(
     gallery_size: Annotated[
         int, typer.Option(min=1, max=12, metavar="N", help="Pictures in each row of the gallery.")
     ] = 5,
+    output_format: Format = None,
     always: Annotated[
         bool, typer.Option("--always", help="Decide even for input unlike the training data.")
     ] = False,
@@ -72,16 +75,18 @@ def gradcam(
     given: list | str = inputs or "-"
     if gallery:
         scoring = inference.PredictOptions(labels=labels, always=True)
-        answers = list(track(inference.predict(opened, given, scoring, fail), "predicting"))
+        scored = inference.predict(opened, given, scoring, fail)
+        answers = list(track(scored, "predicting", scrolling=False))
         given, labels = _in_gallery(answers, opened.card.classes, gallery_size) or answers[:1], None
     options = inference.GradcamOptions(
         tuple(classes or ()), method, layer, labels=labels, smooth=smooth, always=always
     )
-    shown = []
-    for record in track(inference.gradcam(opened, given, output, options, fail), "heatmaps"):
-        emit(record)
-        shown += [record] if gallery else []
-    if gallery and shown:
+    table = wants_table(output_format)
+    records = inference.gradcam(opened, given, output, options, fail)
+    if gallery:
+        records, drawn = tee(records)
+    print_answers(track(records, "heatmaps", scrolling=not table), heatmap_row, table)
+    if gallery and (shown := list(drawn)):
         report.write_gallery(shown, gallery, gallery_size)
 
 

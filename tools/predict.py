@@ -9,6 +9,7 @@ import typer
 from otoptic import inference, training
 from otoptic.errors import UsageError
 
+from ._answers import Format, prediction_row, print_answers, wants_table
 from ._options import ModelInputs, ModelPath, TruthTable
 from ._shell import Command, emit, fail, track, write
 
@@ -34,6 +35,7 @@ def predict(
         float | None,
         typer.Option(min=0, max=1, metavar="P", help="Decide at this score, not the model's own."),
     ] = None,
+    output_format: Format = None,
     csv: Annotated[
         bool, typer.Option("--csv", help="Write a predictions table, with a row for each case.")
     ] = False,
@@ -73,6 +75,8 @@ def predict(
     """
     if bool(from_h5) != bool(task):
         raise UsageError("--from-h5 and --task go together: the two tasks' files look alike")
+    if csv and output_format:
+        raise UsageError("give --csv or --format, not both")
     if export and (inputs or ensemble or from_h5 or threshold is not None):
         raise UsageError("--export takes one RUN as it is, and no inputs")
     if export:
@@ -85,7 +89,8 @@ def predict(
                 {"model": model.absolute(), "classes": card.classes, "thresholds": card.thresholds}
             )
             return
-    counted = partial(track, what="predicting")
+    table = wants_table(output_format)
+    counted = partial(track, what="predicting", scrolling=not (table or csv))
     options = inference.PredictOptions(
         by_case=by == "case",
         per_fold=per_fold,
@@ -99,8 +104,8 @@ def predict(
     if csv:
         write(inference.predict_table(models, inputs or "-", options, fail).encode())
         return
-    for record in inference.predict(models, inputs or "-", options, fail):
-        emit(record)
+    answers = inference.predict(models, inputs or "-", options, fail)
+    print_answers(answers, partial(prediction_row, per_fold=per_fold), table)
 
 
 main = Command(

@@ -52,3 +52,11 @@ def test_an_unknown_class_and_an_unusable_folder_are_named(eye_run, tmp_path):  
     assert "one of clear, ulcer" in run(*call, "--class", "scar", status=2).stderr
     (tmp_path / "taken").touch()
     assert "taken" in run(*call, "-o", tmp_path / "taken", status=1).stderr
+
+
+def test_the_table_names_each_overlay_from_the_current_folder(eye_run, tmp_path):  # noqa: F811
+    result = run("gradcam", eye_run[0], eye_run[1][5], "--format", "table", cwd=tmp_path)
+    headings, row = result.stdout.decode().splitlines()
+    assert headings.split() == ["case", "class", "probability", "overlay"]
+    (overlay,) = tmp_path.glob("heatmaps/*.png")
+    assert row.split()[-1] == f"heatmaps/{overlay.name}"

@@ -1,3 +1,7 @@
+import os
+import pty
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -5,8 +9,9 @@ from contract import HEAVY, Contract, Example
 from otoptic.phantoms.head import draw_head
 from otoptic.phantoms.head_dicom import write_dicom
 from otoptic.regions import array_bytes
+from otoptic_tools._answers import prediction_row
 from small_models import draw_ear, ear_model, eye_run  # noqa: F401
-from support import damaged_copies, run
+from support import command_line, damaged_copies, run
 
 
 class TestContract(Contract):
@@ -84,3 +89,32 @@ def test_roc_compare_reads_the_table_with_no_flags(eye_run, tmp_path):  # noqa: 
     table = run("predict", model, tmp_path / "eyes.csv", "--csv").stdout
     (curve,) = run("roc-compare", "-", stdin=table).records[0]["curves"]
     assert (curve["positives"], curve["negatives"]) == (2, 3)
+
+
+def test_a_terminal_gets_a_table_and_a_pipe_may_ask_for_one(eye_run, tmp_path):  # noqa: F811
+    model, photos = eye_run
+    rows = ["case,image,finding", f"耳\x1b,{photos[1]},clear", f"new one,{photos[5]},"]
+    (table := tmp_path / "eyes.csv").write_text("\n".join(rows))
+    first, second = (record["scores"] for record in run("predict", model, table).records)
+    wanted = [
+        "case     prediction  truth  p(clear)  p(ulcer)",
+        f"耳\\x1b   clear       clear  {first['clear']:.2f}      {first['ulcer']:.2f}",
+        f"new one  ulcer              {second['clear']:.2f}      {second['ulcer']:.2f}",
+    ]
+    assert run("predict", model, table, "--format", "table").stdout.decode().splitlines() == wanted
+    screen, terminal = pty.openpty()
+    subprocess.run(command_line("predict", model, table), stdout=terminal, check=True)
+    assert os.read(screen, 1000).decode().splitlines() == wanted
+    os.close(screen), os.close(terminal)
+
+
+def test_the_table_says_what_was_declined_and_lists_labels():
+    answer = {"case": "a", "scores": {"x": 0.9, "y": 0.7}, "truth_x": 0, "truth_y": 0}
+    rows = [
+        prediction_row(answer | {"prediction": labels, "unfamiliar": True}, per_fold=False)
+        for labels in (None, ["x", "y"])
+    ]
+    assert [(row["prediction"], row["truth"]) for row in rows] == [
+        ("declined: unlike the training data", "none"),
+        ("x, y (unlike the training data)", "none"),
+    ]
