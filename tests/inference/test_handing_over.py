@@ -55,7 +55,8 @@ def test_a_stranger_gets_scores_but_no_diagnosis(run, strangers, new_eye, tmp_pa
     forced = list(predict(run, declined, PredictOptions(always=True)))
     assert [a["prediction"] for a in forced] == [a["withheld"] for a in declined]
     assert [a["scores"] for a in forced] == [a["scores"] for a in declined]
-    assert next(gradcam(run, strangers[0], tmp_path))["prediction"] is None
+    assert [each["prediction"] for each in gradcam(run, strangers[0], tmp_path)] == [None]
+    assert "1 of 1 case is unlike" in caplog.text
     assert next(predict(run, strangers[0], PredictOptions(engine="keras")))["unfamiliar"]
 
 

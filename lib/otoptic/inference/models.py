@@ -120,7 +120,7 @@ def _open_folder(folder: Path, path: Path) -> Model:
             )
         return Model(path, folds)
     if len(folds) < run.folds:
-        log.warning("%s: only %d of %d folds are finished", path, len(folds), run.folds)
+        log.warning("%s: it has only %d of %d folds", path, len(folds), run.folds)
         return Model(path, folds)
     if not (folder / TRACES).exists():
         return Model(path, folds, run.thresholds)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from otoptic.errors import OnError, Source, UsageError, raise_error, some
+from otoptic.errors import OnError, Source, UsageError, counted, raise_error, some
 from otoptic.inference.batches import RECOGNISED, TRAINED_ON, EngineName, Scored, score_all
 from otoptic.inference.models import Fold, Model, open_models
 from otoptic.inference.sources import find_inputs, with_frames
@@ -123,18 +123,21 @@ def with_caveats(answers: Iterable[Record], always: bool) -> Iterator[Record]:
     seen, recognised, unfamiliar = flagged.values()
     if recognised:
         log.warning(
-            "%d cases have a training picture saved again or a training patient's id, so the folds"
+            "%s a training picture saved again or a training patient's id, so the folds"
             " that learned from those do not answer (recognised). If a new site reuses ids, make"
             " them differ: %s",
-            len(recognised),
+            counted(len(recognised), "case has", "cases have"),
             some(recognised),
         )
     if seen:
         log.warning("no fold held out %s, so those scores are optimistic (trained_on)", some(seen))
     if unfamiliar:
-        outcome = "so do not trust their" if always else "and without --always get no"
-        message = "%d of %d cases are unlike the training data, %s diagnosis: %s"
-        log.warning(message, len(unfamiliar), len(cases), outcome, some(unfamiliar))
+        share = f"{len(unfamiliar):,} of {counted(len(cases), 'case')}"
+        verb = "is" if len(unfamiliar) == 1 else "are"
+        outcome = "do not trust the diagnosis" if always else "only --always gives a diagnosis"
+        log.warning(
+            "%s %s unlike the training data, so %s: %s", share, verb, outcome, some(unfamiliar)
+        )
 
 
 def _cases(scored: Iterable[Scored]) -> Iterable[list[Scored]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from otoptic.cohort.classes import Labelling, with_truth
 from otoptic.cohort.sources import with_folder_labels
-from otoptic.errors import InputError, reporting, some
+from otoptic.errors import InputError, counted, reporting, some
 from otoptic.inference.sources import Input
 from otoptic.records import Record
 from otoptic.tables.joining import attach
@@ -41,7 +41,7 @@ def labelled(inputs: Iterable[Input], card: Card, table: Any) -> Iterator[Input]
                     other_folders["/".join(folders)] = None
         yield replace(item, record=record)
     if unread:
-        log.warning("no truth for %d inputs: %s", len(unread), some(unread, 2))
+        log.warning("no truth for %s: %s", counted(len(unread), "input"), some(unread, 2))
     elif has_table and not found:
         log.warning("the table gives no input the model's label, %s", some(card.labels))
     elif found and other_folders:

@@ -18,7 +18,7 @@ from typing import cast
 import imageio_ffmpeg
 import numpy as np
 
-from otoptic.errors import InputError, Source
+from otoptic.errors import InputError, Source, counted
 from otoptic.otoscopy.clips.frame import MAX_FRAME_PIXELS, TOO_LARGE, Frame
 
 # Containers that hold their own pictures. A playlist could make ffmpeg open other files or URLs.
@@ -76,7 +76,7 @@ def decode(
         raise InputError(_why_unreadable(trouble), path)
     if trouble or ffmpeg.returncode:
         cause = trouble[0] if trouble else "ffmpeg stopped"
-        raise InputError(f"damaged or cut short; decoded {count} frames ({cause})", path)
+        raise InputError(f"damaged or cut short; decoded {counted(count, 'frame')} ({cause})", path)
 
 
 def runs_of(numbers: Sequence[int]) -> list[tuple[int, int]]:

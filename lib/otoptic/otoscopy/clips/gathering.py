@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from itertools import groupby
 from pathlib import Path
 
-from otoptic.errors import InputError, OnError, reporting, some
+from otoptic.errors import InputError, OnError, counted, reporting, some
 from otoptic.files import (
     ANIMATION_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -102,7 +102,9 @@ def _folder_records(folder: Path, fields: Record) -> list[Record]:
     pictures = list(filter(_is_still, visible_files(folder, IMAGE_SUFFIXES)))
     if videos := _videos(folder, pictures):
         if pictures:
-            log.info("%s: reading the videos, not the %d pictures", folder, len(pictures))
+            log.info(
+                "%s: reading the videos, not the %s", folder, counted(len(pictures), "picture")
+            )
         names = (case_of(Path(fields["case"], video.relative_to(folder))) for video in videos)
         return [fields | {"case": n, "video": str(v)} for n, v in zip(names, videos, strict=True)]
     if not pictures:
