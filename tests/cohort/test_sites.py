@@ -89,3 +89,10 @@ def test_an_external_set_has_one_auc_in_the_summary_and_in_the_statistics(record
 def test_sites_that_all_train_get_a_warning(records, caplog):
     make_splits(load_cohort(counted(records[:20], site="a") + counted(records[20:], site="b")))
     assert "--group 'site,patient'" in caplog.text
+
+
+def test_an_id_of_a_site_needs_the_site(records):
+    rows = counted(records[:8], site="a")
+    del rows[0]["site"]
+    with pytest.raises(InputError, match="no value for 'site'"):
+        load_cohort(rows, CohortOptions(group="site,patient"))

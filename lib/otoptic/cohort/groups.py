@@ -30,6 +30,15 @@ def group_column(names: Sequence[str], wanted: str | None, has_external: bool) -
     return f"{site},{require_name(names, patient)}"
 
 
+def grouping_fields(column: str | None, records: Sequence[Record]) -> list[str]:
+    """What every one of these records needs to be grouped: a site too, if any of them has one."""
+    names = field_names(records)
+    if not column or column in names:
+        return [column] if column else []
+    site, _, patient = column.rpartition(",")
+    return [site, patient] if site in names else [patient]
+
+
 def with_site(record: Record, column: str | None, external: str) -> Record:
     """Where ids are those of a site, an external record that names none is from its set."""
     site = (column or "").rpartition(",")[0]

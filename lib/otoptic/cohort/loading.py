@@ -19,6 +19,7 @@ from otoptic.cohort.groups import (
     equal_pairs,
     find_groups,
     group_column,
+    grouping_fields,
     patient_key,
     with_site,
 )
@@ -267,11 +268,13 @@ def _labelled(
             raise one_error(problems)
         _warn_of_unused_merges([entry.record for entry in entries], labelling)
     labelled = []
+    needed = grouping_fields(group, [entry.record for entry in entries if not entry.external])
     for entry in entries:
         with reporting(entry.record["case"], problems.append):
             labelled.append(with_truth(entry.record, labelling, classes))
-            if group and not patient_key(entry.record, group) and not entry.external:
-                raise InputError(f"no value for '{group}', so it could leak between folds")
+            for name in () if entry.external else needed:
+                if not patient_key(entry.record, name):
+                    raise InputError(f"no value for '{name}', so it could leak between folds")
     return task, classes, labelled
 
 
