@@ -15,36 +15,28 @@ from otoptic.cohort.sources import field_names
 from otoptic.errors import InputError, UsageError, some
 from otoptic.records import Record
 from otoptic.regions import SIDES
-from otoptic.tables import Table, read_table
+from otoptic.tables import Table, predictions, read_table
 from otoptic.tables.classes import distinct
 from otoptic.tables.names import require_name, value_key
-from otoptic.tables.predictions import (
-    KEYS,
-    PREDICTION,
-    PREDICTIONS,
-    SCORE,
-    TRUTH,
-    UNFAMILIAR,
-    VALIDATION,
-)
-from otoptic.tables.vocabulary import patient_column, yes_or_no
+from otoptic.tables.predictions import KEYS, PREDICTION, PREDICTIONS, SCORE, TRUTH, UNFAMILIAR
+from otoptic.tables.vocabulary import TRAIN, VALIDATION, patient_column, yes_or_no
 
 from .listing import case_name
 
 PART = "dealt_to"
-TRAIN, VALIDATE, SINGLE, MIXED = "train", "validation", "single-site", "mixed-site"
+SINGLE, MIXED = "single-site", "mixed-site"
 # Of every ten patients, as in Redd et al.: a tenth of all sites' go to the mixed-site test, and
 # the second site tests on twice as many as it validates on.
 _TRAINING_SITE = (*[TRAIN] * 5, MIXED, *[TRAIN] * 4)
 _VALIDATING_SITE = (
-    VALIDATE,
+    VALIDATION,
     SINGLE,
     SINGLE,
-    VALIDATE,
+    VALIDATION,
     SINGLE,
     MIXED,
     SINGLE,
-    VALIDATE,
+    VALIDATION,
     SINGLE,
     SINGLE,
 )
@@ -104,7 +96,7 @@ def truths(
 
 def _with_validation(run: Path) -> pl.DataFrame:
     """A run's test rows and its validation rows, on which a threshold may be chosen."""
-    paths = (run / name for name in (PREDICTIONS, VALIDATION))
+    paths = (run / name for name in (PREDICTIONS, predictions.VALIDATION))
     return pl.concat([read_table(path).frame for path in paths if path.exists()], how="diagonal")
 
 

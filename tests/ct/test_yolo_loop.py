@@ -48,7 +48,7 @@ def weights(tmp_path_factory, sealed):
     scans = [small_head(folder, seed)[1] for seed in range(5)]
     run("ct-roi", *scans, "--export-yolo", folder / "set")
     settings = [f"YOLO_SET={folder / 'set'}", "YOLO_MODEL=yolov5n.yaml", f"YOLO_OPTIONS={SMALL}"]
-    make = ["make", "-C", ROOT, "yolo", f"BIN={BIN}", *settings]
+    make = ["make", "-C", ROOT, "yolo", f"TORCH_BIN={BIN}", *settings]
     done = subprocess.run(make, env=os.environ | sealed, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     return folder / "set" / "run" / "weights" / "best.pt"
