@@ -1,4 +1,5 @@
-"""The manual is true: `sh` and `python` examples run, `bash` ones parse, and links resolve."""
+"""The manual is true: `sh` and `python` examples run, and print what a `console` block after them
+shows. `bash` examples parse, and links resolve."""
 
 import os
 import re
@@ -19,8 +20,7 @@ from support import BIN, ROOT
 from training_support import LEARNING, plan_of, trained
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
+FROM_SCRATCH = [ROOT / "README.md", *sorted((ROOT / "docs/tutorials").glob("*.md"))]
 RELEASE = "1341118"  # whose manual's examples must keep working
 
 
@@ -82,29 +82,74 @@ def write_score_tables(folder):
     write_csv(folder / "graders.csv", reads)
 
 
-CURRENT = [pytest.param(code, id=p.stem) for p in PAGES if (code := blocks(p, "sh", "python"))]
+def without_figures(text):
+    """Numbers and hashes differ between machines, and with them the widths of columns."""
+    return " ".join(re.sub(r"\b[0-9a-f]{6,}\b|-?\d[\d.e-]*", "0", text).split())
 
 
-@pytest.mark.parametrize("page", [*CURRENT, *released_pages()])
-def test_examples_run(page, examples, tmp_path):
-    shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
-    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+def run_examples(page, folder):
+    """Run a page's blocks in order. A `cd` holds for the later ones."""
+    env = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    env |= {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "100"}
+    where, printed = folder / ".where", ""
+    where.write_text(str(folder))
     for language, code in page:
-        runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+        if language == "console":
+            for shown in re.split(r"\n|\.\.\.", code):
+                assert without_figures(shown) in without_figures(printed), printed
+            continue
+        line = [sys.executable, "-c", code]
+        if language == "sh":
+            line = ["bash", "-euo", "pipefail", "-c", f'{code}\npwd > "$0"', where]
         done = subprocess.run(
-            [*runner, "-c", code],
-            cwd=tmp_path,
+            line,
+            cwd=where.read_text().strip(),
             env=env,
             capture_output=True,
+            text=True,
             stdin=subprocess.DEVNULL,
         )
-        assert done.returncode == 0, f"{code}\n{done.stderr.decode()}"
+        printed = done.stderr + done.stdout
+        assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+REFERENCE = [
+    pytest.param(code, id=page.stem)
+    for page in PAGES
+    if page not in FROM_SCRATCH and (code := blocks(page, "sh", "python", "console"))
+]
+
+
+@pytest.mark.parametrize("page", [*REFERENCE, *released_pages()])
+def test_examples_run(page, examples, tmp_path):
+    shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
+    run_examples(page, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def demo_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    subprocess.run([sys.executable, "-m", "otoptic.phantoms", folder], check=True)
+    return folder
+
+
+@each(FROM_SCRATCH)
+def test_a_newcomer_needs_only_the_demos_data(page, demo_data, tmp_path):
+    shutil.copytree(demo_data, tmp_path / "demo/data")
+    run_examples(blocks(page, "sh", "console"), tmp_path)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @each(PAGES)
 def test_links_resolve_and_slow_examples_parse(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for _, code in blocks(page, "bash"):
         assert subprocess.run(["bash", "-n", "-c", code]).returncode == 0, code
 

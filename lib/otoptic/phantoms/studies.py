@@ -57,7 +57,7 @@ def write_corneas(folder: Source, count: int = 200) -> Path:
     """
     table, rng = write_photos(folder, count), np.random.default_rng(_NEW_SEED)
     new, mislabelled = (draw_cornea(rng, ["fungi"])[0] for _ in range(2))
-    write_image(Path(folder, "new-patient.jpg"), new)
+    write_image(Path(folder, "new-patient.png"), new)
     write_image(Path(folder, "images/eye017.png"), np.zeros_like(new))
     write_image(Path(folder, "images/eye042.png"), mislabelled)
     eyes = {
