@@ -1,6 +1,7 @@
 """Running a command on the cases that have changed, and going on without those that fail."""
 
 import logging
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -90,6 +91,8 @@ def run_on_each(
     keys = {row: digest([__version__, command, records]) for row, records in inputs.items()}
     done = _still_good(target, keys)
     to_do = {row: records for row, records in inputs.items() if row not in done}
+    if to_do:
+        print(f"{shlex.join(command)}  # on {len(to_do)} of {len(inputs)} cases", flush=True)
     made, errors = _run(command, [record for records in to_do.values() for record in records])
     failed = _failures(to_do, made, errors)
     done |= {row: records for row, records in made.items() if row not in failed}

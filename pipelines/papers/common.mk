@@ -11,11 +11,14 @@ SHELL := bash -euo pipefail
 .SECONDEXPANSION:
 .PHONY: report check FORCE
 MAKEFLAGS += --no-builtin-rules
+# Runs of quick on the same pictures compute their features once.
+export OTOPTIC_FEATURES = $(CURDIR)/.kept/features
 
 COMMA := ,
 quoted = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quoted,$(2)))
 
+# Bookkeeping is not echoed, so that what make prints are commands to copy.
 STEP = $(call quoted,$(PYTHON)) -m otoptic_pipelines.steps
 # Starts a command that makes $@ from $<. Only new and changed cases go through it, and one that
 # fails is left out and noted in a file beside $@.
@@ -78,6 +81,6 @@ report: report.html
 	@echo $(call quoted,Report: $(OUT)/report.html)
 
 report.html: $$(SECTIONS) $(call settings,SECTIONS TITLE NOTE)
-	rm -rf figures
+	@rm -rf figures
 	roc-compare $(SECTIONS) $(call option,--title,$(TITLE)) $(call option,--note,$(NOTE)) \
 	    --report $@ --export figures --format json > results.json

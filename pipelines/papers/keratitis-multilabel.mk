@@ -37,20 +37,20 @@ splits = $(if $(filter-out $(MAIN) $(TRAITS),$(1)),$(MAIN))
 include common.mk
 
 infected.jsonl: cases.jsonl $(call settings,LABEL)
-	$(STEP) infected $< $(call quoted,$(LABEL)) $(SAVE)
+	@$(STEP) infected $< $(call quoted,$(LABEL)) $(SAVE)
 
 single-task.csv: $(call predictions,$(SINGLES:%=only-%))
-	$(STEP) joined $(foreach each,$(SINGLES),$(call label,$(each))=only-$(each)) $(SAVE)
+	@$(STEP) joined $(foreach each,$(SINGLES),$(call label,$(each))=only-$(each)) $(SAVE)
 
 # The variants whose thresholds are also chosen for each label, by Youden's index.
 ADAPTIVE = $(addsuffix -youden.csv,$(or $(filter %-cost,$(VARIANTS)),$(MAIN)))
 $(ADAPTIVE): %-youden.csv: %/predictions.csv
-	$(STEP) undecided $* $(SAVE)
+	@$(STEP) undecided $* $(SAVE)
 
 # For each label: the surest case with it and without it, and the worst mistake of each kind.
 SALIENCY = $(EACH_LABEL:%=saliency-%.jsonl)
 $(SALIENCY): saliency-%.jsonl: $(MAIN)/predictions.csv
-	$(STEP) examples $(MAIN) --count 1 --label $(call label,$*) > examples-$*.csv
+	@$(STEP) examples $(MAIN) --count 1 --label $(call label,$*) > examples-$*.csv
 	gradcam $(MAIN) examples-$*.csv --class $(call label,$*) --method saliency -o saliency $(SAVE)
 
 MODELS = $(VARIANTS) $(ADAPTIVE) $(ALL_SINGLES:=.csv)

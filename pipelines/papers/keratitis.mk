@@ -2,6 +2,8 @@
 
 NETWORKS ?= $(if $(QUICK),quick,mobilenetv2 densenet201 resnet152v2 vgg19 xception)
 SITE ?= site
+# Options for roc-compare. The paper's are --bootstrap 2000 --delong.
+STATISTICS ?=
 
 ifeq ($(SPLIT)$(TRAIN_ON),)
 $(error name the site to train on, as in TRAIN_ON=Madurai, or set SPLIT='--folds 5')
@@ -23,19 +25,19 @@ task = --label $(call quoted,$(LABEL)) $(call option,--positive,$(POSITIVE)) \
 include common.mk
 
 sites.jsonl: cases.jsonl $(call settings,SITE TRAIN_ON VALIDATE_ON)
-	$(STEP) sites $< $(call quoted,$(SITE)) $(call quoted,$(LABEL)) $(call quoted,$(TRAIN_ON)) \
+	@$(STEP) sites $< $(call quoted,$(SITE)) $(call quoted,$(LABEL)) $(call quoted,$(TRAIN_ON)) \
 	    $(call option,--validate-on,$(VALIDATE_ON)) $(SAVE)
 
 checked: $(if $(GRADERS),.tried/graders)
 .tried/graders: graders.csv cases.jsonl $(call settings,POSITIVE)
-	$(STEP) truth cases.jsonl --label $(call quoted,$(LABEL)) $(call option,--positive,$(POSITIVE)) \
+	@$(STEP) truth cases.jsonl --label $(call quoted,$(LABEL)) $(call option,--positive,$(POSITIVE)) \
 	    | roc-compare - $< --readers graders > /dev/null
 	@mkdir -p $(@D) && touch $@
 
 # Only the pictures that the gallery shows are explained.
 heatmaps.jsonl: $(MAIN)/predictions.csv $(call settings,MAIN)
-	$(STEP) examples $(MAIN) --count 5 > examples.csv
-	rm -rf heatmaps
+	@$(STEP) examples $(MAIN) --count 5 > examples.csv
+	@rm -rf heatmaps
 	gradcam $(MAIN) examples.csv -o heatmaps --gallery gallery.png $(SAVE)
 
 SEVERAL = $(word 2,$(NETWORKS))
@@ -52,7 +54,7 @@ SITES_NOTE = The models trained at $(TRAIN_ON). \
     the single-site set.) The mixed-site set has a tenth of $(if $(VALIDATE_ON),these two \
     sites',that site's) patients, and all those of the other sites.
 ANALYSIS = $(NETWORKS) $(if $(SEVERAL),$(WITH_ENSEMBLE)) $(if $(GRADERS),$(WITH_GRADERS)) \
-    --bootstrap 2000 --delong $(SUBGROUPS) \
+    $(STATISTICS) $(SUBGROUPS) \
     $(if $(SPLIT),,--by $(call quoted,$(SITE)) --note $(call quoted,$(strip $(SITES_NOTE))))
 
 networks.json: $(call predictions,$(NETWORKS)) heatmaps.jsonl $(if $(GRADERS),graders.csv) \

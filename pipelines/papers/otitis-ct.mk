@@ -39,27 +39,27 @@ $(call predictions,$(SLOW)): | $(call predictions,$(filter %/quick,$(RUNS)))
 regions.jsonl: inputs.jsonl inputs.failed.jsonl
 external-regions.jsonl: external-inputs.jsonl external-inputs.failed.jsonl
 regions.jsonl external-regions.jsonl: %regions.jsonl: %inputs.jsonl $(call settings,ROI) | checked
-	$(EACH) -- ct-roi -o ears --preview --center-on both $(ROI)
+	@$(EACH) -- ct-roi -o ears --preview --center-on both $(ROI)
 
 data.jsonl: regions.jsonl cases.jsonl
 external.jsonl: external-regions.jsonl external-cases.jsonl
 data.jsonl external.jsonl:
-	$(STEP) label $^ $(SAVE)
+	@$(STEP) label $^ $(SAVE)
 
 checked: $(if $(READERS1),.tried/readers1) $(if $(READERS2),.tried/readers2)
 .tried/readers1 .tried/readers2: .tried/readers%: readers%.csv cases.jsonl .commands/task%/$(NETWORK)
-	$(STEP) truth cases.jsonl $(if $(EXTERNAL),external-cases.jsonl) \
+	@$(STEP) truth cases.jsonl $(if $(EXTERNAL),external-cases.jsonl) \
 	    --label $(call quoted,$(LABEL)) $(CLASSES$*) --positive $(POSITIVE$*) \
 	    | roc-compare - $< --readers 'readers$*' > /dev/null
 	@mkdir -p $(@D) && touch $@
 
 task1/aeration.csv task2/aeration.csv: %/aeration.csv: %/$(NETWORK)/predictions.csv
-	$(STEP) aeration $(<D) $(SAVE)
+	@$(STEP) aeration $(<D) $(SAVE)
 
 # Each class's surest answers and worst mistakes, explained by the fold that did not train on them.
 task1/heatmaps.jsonl task2/heatmaps.jsonl: %/heatmaps.jsonl: %/$(NETWORK)/predictions.csv
-	$(STEP) examples $(<D) --count 3 > $*/examples.csv
-	rm -rf $*/heatmaps
+	@$(STEP) examples $(<D) --count 3 > $*/examples.csv
+	@rm -rf $*/heatmaps
 	gradcam $(<D) $*/examples.csv -o $*/heatmaps $(SAVE)
 
 task1.json task2.json: task%.json: $(call predictions,$(addprefix task%/,$(NETWORKS))) \

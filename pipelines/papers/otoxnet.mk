@@ -34,26 +34,26 @@ $(error ABLATIONS takes no-balancing, no-augmentation and INPUT-no-augmentation;
 endif
 
 scores.jsonl: inputs.jsonl inputs.failed.jsonl $(call settings,METHOD) | checked
-	$(EACH) -- oto-score --method $(METHOD)
+	@$(EACH) -- oto-score --method $(METHOD)
 
 stitched.jsonl: scores.jsonl
-	$(EACH) -- oto-stitch --bins 0.8,0.5 -o composites
+	@$(EACH) -- oto-stitch --bins 0.8,0.5 -o composites
 
 stitched-whole.jsonl: inputs.jsonl stitched.jsonl
-	$(EACH) --within stitched.jsonl -- oto-stitch -o composites
+	@$(EACH) --within stitched.jsonl -- oto-stitch -o composites
 
 sharpest.jsonl: scores.jsonl stitched.jsonl
-	$(EACH) --within stitched.jsonl -- oto-frames --best 1 -o frames
+	@$(EACH) --within stitched.jsonl -- oto-frames --best 1 -o frames
 
 two-composites.jsonl: stitched.jsonl cases.jsonl
 all-frames.jsonl: stitched-whole.jsonl cases.jsonl
 keyframe.jsonl: $(if $(KEYFRAMES),own-keyframes,sharpest).jsonl cases.jsonl stitched.jsonl \
     $(call settings,KEYFRAMES)
 two-composites.jsonl all-frames.jsonl keyframe.jsonl:
-	$(STEP) label $(word 1,$^) cases.jsonl --within stitched.jsonl $(SAVE)
+	@$(STEP) label $(word 1,$^) cases.jsonl --within stitched.jsonl $(SAVE)
 
 one-composite.jsonl: two-composites.jsonl
-	grep -F '"bin":[0.8,' $< $(SAVE)
+	@grep -F '"bin":[0.8,' $< $(SAVE)
 
 inputs.json: $(call predictions,$(MAIN) $(INPUTS)) one-composite.jsonl unlabelled.jsonl \
     $(call settings,INPUTS SECTIONS)
