@@ -8,8 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from otoptic.errors import InputError, reporting
-from otoptic.files import visible_files
-from otoptic.images import IMAGE_SUFFIXES
+from otoptic.files import (
+    ANIMATION_SUFFIXES,
+    IMAGE_SUFFIXES,
+    SCAN_SUFFIXES,
+    VIDEO_SUFFIXES,
+    visible_files,
+)
 from otoptic.records import Record, case_of
 from otoptic.regions import SIDES
 from otoptic.tables import Table
@@ -17,18 +22,11 @@ from otoptic.tables.inputs import gather
 from otoptic.tables.joining import KEY_COLUMNS, Join, rows_for
 from otoptic.tables.vocabulary import PATH_COLUMNS, PATH_FIELDS
 
-
-def _suffixes(field: str) -> tuple[str, ...]:
-    """A study of photographs need not wait for the imports of video and CT."""
-    if field == "video":
-        from otoptic.otoscopy.clips.video import ANIMATION_SUFFIXES, VIDEO_SUFFIXES
-
-        return (*VIDEO_SUFFIXES, *ANIMATION_SUFFIXES)
-    if field == "scan":
-        from otoptic.ct.reading.volume_files import SUFFIXES
-
-        return (*SUFFIXES, ".zip")
-    return IMAGE_SUFFIXES
+_SUFFIXES = {
+    "image": IMAGE_SUFFIXES,
+    "video": (*VIDEO_SUFFIXES, *ANIMATION_SUFFIXES),
+    "scan": SCAN_SUFFIXES,
+}
 
 
 def name_in(folder: Path, path: Path) -> str:
@@ -38,7 +36,7 @@ def name_in(folder: Path, path: Path) -> str:
 
 def candidates(folder: Path, field: str) -> list[Record]:
     """Each file that could be an input. A video or a scan may also be a folder of files."""
-    files, suffixes = visible_files(folder), _suffixes(field)
+    files, suffixes = visible_files(folder), _SUFFIXES[field]
     paths = [path for path in files if path.name.lower().endswith(suffixes)]
     if field != "image":
         inside = {parent for path in files for parent in path.relative_to(folder).parents[:-1]}

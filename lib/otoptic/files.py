@@ -27,6 +27,14 @@ NRRD_SUFFIXES = (".nrrd", ".nhdr")
 ITK_SUFFIXES = (*NRRD_SUFFIXES, ".mha", ".mhd")
 SCAN_SUFFIXES = (*NIFTI_SUFFIXES, *ITK_SUFFIXES, ".hdr", ".hdr.gz", ".zip")
 REGION_SUFFIXES = (".npy", *NIFTI_SUFFIXES)
+INPUT_SUFFIXES = (
+    *IMAGE_SUFFIXES,
+    *VIDEO_SUFFIXES,
+    *ANIMATION_SUFFIXES,
+    *SCAN_SUFFIXES,
+    *PAIR_SUFFIXES,
+    *REGION_SUFFIXES,
+)
 
 HEADER_BYTES = 132  # enough to tell a file's format: DICOM's mark follows a preamble of 128
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from otoptic.errors import InputError, Source, parsing
 from otoptic.files import HEADER_BYTES, has_dicom_mark, write_bytes
-from otoptic.files import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform

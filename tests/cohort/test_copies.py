@@ -9,7 +9,6 @@ from otoptic.cohort.copies.fingerprints import fingerprint, thumbnail
 from otoptic.cohort.copies.links import find_links
 from otoptic.cohort.groups import connected
 from otoptic.cohort.loading import load_cohort
-from otoptic.cohort.pixels import LOADED
 from otoptic.cohort.traces import Seen, seen_by
 from otoptic.images import read_image, write_image
 
@@ -93,10 +92,13 @@ def test_a_model_knows_its_pictures_saved_again_and_its_patients(records, tmp_pa
     for index, record in enumerate(records[::5]):
         picture = np.rot90(read_image(record["image"]), index)[:, :: (-1) ** index]
         saved = write_image(tmp_path / "again.jpg", cv2.resize(picture, (200, 200)))
-        assert seen_by({"image": saved}, halves) == [index < 4, index >= 4]
+        assert seen_by({}, {"image": saved}, halves) == [index < 4, index >= 4]
     stranger = {"image": write_image(tmp_path / "new.png", np.zeros((9, 9, 3), np.uint8))}
-    assert seen_by(stranger | {"Patient ID": "P-3"}, halves) == [True, False]
-    assert seen_by(stranger | {"patient": "p99", "site": "p003"}, halves) == [False, False]
+    assert seen_by(stranger | {"Patient ID": "P-3"}, stranger, halves) == [True, False]
+    assert seen_by(stranger | {"patient": "p99", "site": "p003"}, stranger, halves) == [
+        False,
+        False,
+    ]
     assert not any("p003" in trace for each in cohort.traces for trace in each)
 
 
@@ -109,5 +111,5 @@ def test_stored_traces_stay_valid():
         "picture:30ff07f01f079c3e387171c7731c6633cc66cc999c379e4793c99696a5adad4a",
         "id:patient:c69b33366ea0bcfb",
     ]
-    assert seen_by({LOADED: picture}, [Seen(stored)]) == [True]
+    assert seen_by({}, picture, [Seen(stored)]) == [True]
     assert Seen(stored).has_patient({"patient": "7"})

@@ -120,11 +120,7 @@ def test_an_unclear_side_is_asked_about(join, column, cells, cause):
 
 
 def test_a_name_may_lack_any_extension_that_a_command_reads():
-    from otoptic.ct.reading.volume_files import SUFFIXES
-    from otoptic.images import IMAGE_SUFFIXES
-    from otoptic.otoscopy.clips.video import ANIMATION_SUFFIXES, VIDEO_SUFFIXES
-    from otoptic.regions import REGION_SUFFIXES
+    from otoptic.files import INPUT_SUFFIXES
     from otoptic.tables.joining import same_name
 
-    every = (*SUFFIXES, *IMAGE_SUFFIXES, *ANIMATION_SUFFIXES, *VIDEO_SUFFIXES, *REGION_SUFFIXES)
-    assert [suffix for suffix in every if not same_name("p01", f"clips/p01{suffix}")] == []
+    assert [suffix for suffix in INPUT_SUFFIXES if not same_name("p01", f"clips/p01{suffix}")] == []

@@ -10,43 +10,45 @@ from otoptic.images import read_image
 from otoptic.records import Record
 from otoptic.regions import Region, is_region, read_regions
 
-# A record's field for a video frame or a Region that is already in memory. It is never written out.
-LOADED = "_loaded"
+# A record that points at a file, or else a picture or an ear that is already in memory.
+Pixels = Record | np.ndarray | Region
 
 
-def holds_region(record: Record) -> bool:
-    """Whether a record points at a volume rather than a picture."""
-    return isinstance(record.get(LOADED), Region) or is_region(record.get("image") or "")
+def holds_region(source: Pixels) -> bool:
+    """Whether it is a volume rather than a picture."""
+    if isinstance(source, dict):
+        return is_region(source.get("image") or "")
+    return isinstance(source, Region)
 
 
 def read_picture(
-    record: Record, min_side_px: int | None = None, *, as_stored: bool = False
+    source: Pixels, min_side_px: int | None = None, *, as_stored: bool = False
 ) -> np.ndarray:
-    """The photograph or video frame that a record points at, read as `read_image` does."""
-    if holds_region(record):
+    """The photograph or video frame, read as `read_image` does."""
+    if isinstance(source, np.ndarray):
+        return source
+    if isinstance(source, Region) or holds_region(source):
         raise InputError("a volume, but the model takes photographs")
-    if isinstance(record.get(LOADED), np.ndarray):
-        return record[LOADED]
-    if not record.get("image"):
+    if not source.get("image"):
         raise InputError("the record has no image; oto-frames or ct-roi makes one")
-    return read_image(record["image"], min_side_px, as_stored=as_stored)
+    return read_image(source["image"], min_side_px, as_stored=as_stored)
 
 
-def read_region(record: Record) -> Region:
-    """The one ear that a record points at."""
-    if not holds_region(record):
+def read_region(source: Pixels) -> Region:
+    """The one ear."""
+    if isinstance(source, Region):
+        return source
+    if isinstance(source, np.ndarray) or not holds_region(source):
         raise InputError("not a region: the model takes the volumes that ct-roi writes")
-    if isinstance(record.get(LOADED), Region):
-        return record[LOADED]
-    first, *others = read_regions(record)
+    first, *others = read_regions(source)
     if others:
         raise InputError("holds two ears, and the record names no side")
     return first
 
 
-def content_key(record: Record) -> str:
+def content_key(source: Pixels) -> str:
     """What identifies an input under any name: a picture's bytes, or an array's values."""
-    if record.get("image") and not holds_region(record):
-        return content_hash(record["image"])
-    pixels = read_region(record).voxels if holds_region(record) else read_picture(record)
+    if isinstance(source, dict) and source.get("image") and not holds_region(source):
+        return content_hash(source["image"])
+    pixels = read_region(source).voxels if holds_region(source) else read_picture(source)
     return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]

@@ -17,9 +17,8 @@ from otoptic.cohort.sources import (
     with_folder_labels,
 )
 from otoptic.errors import InputError, OnError, UsageError, counted, some
-from otoptic.images import IMAGE_SUFFIXES
+from otoptic.files import IMAGE_SUFFIXES, REGION_SUFFIXES
 from otoptic.records import Record, case_of
-from otoptic.regions import REGION_SUFFIXES
 from otoptic.tables.inputs import Inputs
 from otoptic.tables.joining import attach
 from otoptic.tables.names import require_name, value_key

@@ -13,7 +13,7 @@ import numpy as np
 
 from otoptic.cohort.copies.fingerprints import DECODED_PX, texture_of, thumbnail
 from otoptic.cohort.groups import patient_key
-from otoptic.cohort.pixels import holds_region, read_picture
+from otoptic.cohort.pixels import Pixels, holds_region, read_picture
 from otoptic.records import Record
 from otoptic.tables.names import find_name
 from otoptic.tables.vocabulary import patient_column
@@ -55,12 +55,12 @@ class Seen:
         return bool((changed <= _MOST_CHANGED_BITS).any())
 
 
-def seen_by(record: Record, models: Sequence[Seen]) -> list[bool]:
+def seen_by(record: Record, pixels: Pixels, models: Sequence[Seen]) -> list[bool]:
     """For each model, whether it was shaped by this picture or by this patient."""
     known = [seen.has_patient(record) for seen in models]
-    if holds_region(record) or not any(len(seen.pictures) for seen in models):
+    if holds_region(pixels) or not any(len(seen.pictures) for seen in models):
         return known
-    square = _squared(texture_of(thumbnail(read_picture(record, DECODED_PX))))
+    square = _squared(texture_of(thumbnail(read_picture(pixels, DECODED_PX))))
     positions = [np.rot90(face, turns) for face in (square, square.T) for turns in range(4)]
     hashes = np.array(list(map(_hash, positions)))
     return [by_id or seen.has_picture(hashes) for by_id, seen in zip(known, models, strict=True)]

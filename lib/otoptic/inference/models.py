@@ -67,7 +67,7 @@ class Model:
         """The folds that were shaped neither by this content, nor by its picture or its patient."""
         if self.knows(key) or not self.seen:
             return tuple(fold for fold in self.folds if key not in fold.trained)
-        known = zip(self.folds, seen_by(item.record | item.pixels, self.seen), strict=True)
+        known = zip(self.folds, seen_by(item.record, item.pixels, self.seen), strict=True)
         return tuple(fold for fold, is_known in known if not is_known)
 
     def thresholds(self, folds: Sequence[Fold]) -> Thresholds:

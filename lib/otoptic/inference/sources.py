@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from otoptic.cohort.pixels import LOADED
+from otoptic.cohort.pixels import Pixels
 from otoptic.cohort.sources import each_input
 from otoptic.errors import InputError, OnError, reporting
 from otoptic.files import IMAGE_SUFFIXES, REGION_SUFFIXES
@@ -35,9 +35,9 @@ class Input:
     folders: tuple[str, ...] = ()  # between its file and the folder that was named
 
     @property
-    def pixels(self) -> Record:
+    def pixels(self) -> Pixels:
         """What its picture or region is read from."""
-        return self.record if self.in_memory is None else {LOADED: self.in_memory}
+        return self.record if self.in_memory is None else self.in_memory
 
 
 def find_inputs(inputs: Inputs, spec: InputSpec, on_error: OnError) -> Iterator[Input]:

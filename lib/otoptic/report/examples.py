@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from otoptic.errors import InputError, OnError, Source, raise_error, reporting
-from otoptic.files import visible_files
-from otoptic.images import IMAGE_SUFFIXES, read_image
+from otoptic.files import IMAGE_SUFFIXES, visible_files
+from otoptic.images import read_image
 from otoptic.records import Record, read_records
 from otoptic.tables.joining import Names
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from otoptic.errors import InputError, some
+from otoptic.files import INPUT_SUFFIXES
 from otoptic.tables.names import all_named, find_name, name_key, value_key, words_of
 
 PATH_FIELDS = ("image", "video", "scan")
@@ -36,14 +37,7 @@ FEWEST_IDS = 10  # a `study_id` with fewer values names a trial or a batch, not 
 NO_SIDE = "is not left, right or both"
 
 # The rest of `p01.2` or `p01.left` is its name. A case may end in `:left`.
-_SUFFIXES = (
-    "jpg jpeg jpe jfif png tif tiff bmp webp heic heif hif avif gif dcm dicom zip npy nii nii.gz "
-    "nrrd nhdr mha mhd hdr hdr.gz img img.gz mp4 m4v mov avi mkv webm wmv asf mpg mpeg mts m2ts ts "
-    "flv 3gp ogv vob m2v dv mxf h264 hevc mjpeg mjpg"
-)
-EXTENSION = re.compile(
-    rf"\.({'|'.join(map(re.escape, _SUFFIXES.split()))})(?=(:\w+)?$)", re.IGNORECASE
-)
+EXTENSION = re.compile(rf"({'|'.join(map(re.escape, INPUT_SUFFIXES))})(?=(:\w+)?$)", re.IGNORECASE)
 YES = frozenset({"1", "yes", "y", "true", "t", "positive", "pos", "present", "+"})
 NO = frozenset({"0", "no", "n", "false", "f", "negative", "neg", "absent", "-"})
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from otoptic.cohort.pixels import holds_region, read_picture, read_region
+from otoptic.cohort.pixels import Pixels, holds_region, read_picture, read_region
 from otoptic.cohort.sources import source_of
 from otoptic.errors import InputError, UsageError, reporting
 from otoptic.nets.slabs import picture_size, slab_picture
@@ -16,7 +16,7 @@ from otoptic.regions import DEFAULT_SPACING_MM, Region
 from otoptic.training.card import Geometry, InputSpec
 
 
-def prepare(record: Record, spec: InputSpec) -> np.ndarray:
+def prepare(record: Pixels, spec: InputSpec) -> np.ndarray:
     """An array of `spec.shape`: uint8 RGB for a picture, float32 in 0..1 for a volume."""
     if spec.kind == "photo":
         picture = read_picture(record, max(spec.shape), as_stored=spec.as_stored)
@@ -28,7 +28,7 @@ def prepare(record: Record, spec: InputSpec) -> np.ndarray:
     return resize(picture, spec.shape[:2])
 
 
-def slice_thickness_mm(record: Record) -> float:
+def slice_thickness_mm(record: Pixels) -> float:
     """That of the scan that a region was cut from; 0 for a photograph or a bare array."""
     return (read_region(record).slice_mm or 0.0) if holds_region(record) else 0.0
 

@@ -9,10 +9,8 @@ from otoptic.ct.reading.itk_files import open_itk
 from otoptic.ct.reading.stored import ReadOptions, StoredSlice, fill_hu, parked
 from otoptic.ct.scan import Scan, empty_hu, from_volume
 from otoptic.errors import InputError
-from otoptic.files import ITK_SUFFIXES, NIFTI_SUFFIXES, PAIR_SUFFIXES, SCAN_SUFFIXES
+from otoptic.files import ITK_SUFFIXES, NIFTI_SUFFIXES, PAIR_SUFFIXES
 from otoptic.nifti import nifti_slabs, open_nifti
-
-SUFFIXES = SCAN_SUFFIXES
 
 
 def is_volume_file(path: Path) -> bool:

@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from otoptic.errors import InputError, Source, parsing
-from otoptic.files import ANIMATION_SUFFIXES as ANIMATION_SUFFIXES
 from otoptic.files import HEADER_BYTES, has_dicom_mark
-from otoptic.files import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from otoptic.otoscopy.clips.ffmpeg import decode, runs_of
 from otoptic.otoscopy.clips.frame import MAX_FRAME_PIXELS, TOO_LARGE, Frame, shrunk
 
