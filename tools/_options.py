@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,4 +28,8 @@ ModelInputs = Annotated[
 ]
 TruthTable = Annotated[
     Path | None, typer.Option(metavar="TABLE", help="Join this table, and add the truth.")
+]
+Patients = Annotated[
+    Literal["same", "new"] | None,
+    typer.Option(help="Whether patients with the training data's ids are the same people."),
 ]

@@ -10,7 +10,7 @@ from otoptic import inference, report
 from otoptic.figures import plot_format
 
 from ._answers import Format, heatmap_row, print_answers, wants_table
-from ._options import ModelInputs, ModelPath, OutputFolder, TruthTable
+from ._options import ModelInputs, ModelPath, OutputFolder, Patients, TruthTable
 from ._shell import Command, fail, track
 
 
@@ -47,6 +47,7 @@ def gradcam(
         ),
     ] = None,
     labels: TruthTable = None,
+    patients: Patients = None,
     gallery: Annotated[
         Path | None,
         typer.Option(
@@ -74,12 +75,18 @@ def gradcam(
         classes = list(opened.card.classes)  # each label's rows need that label's maps
     given: list | str = inputs or "-"
     if gallery:
-        scoring = inference.PredictOptions(labels=labels, always=True)
+        scoring = inference.PredictOptions(labels=labels, always=True, patients=patients)
         scored = inference.predict(opened, given, scoring, fail)
         answers = list(track(scored, "predicting", scrolling=False))
         given, labels = _in_gallery(answers, opened.card.classes, gallery_size) or answers[:1], None
     options = inference.GradcamOptions(
-        tuple(classes or ()), method, layer, labels=labels, smooth=smooth, always=always
+        tuple(classes or ()),
+        method,
+        layer,
+        labels=labels,
+        smooth=smooth,
+        always=always,
+        patients=patients,
     )
     table = wants_table(output_format)
     records = inference.gradcam(opened, given, output, options, fail)

@@ -10,7 +10,7 @@ from otoptic import inference, training
 from otoptic.errors import UsageError
 
 from ._answers import Format, prediction_row, print_answers, wants_table
-from ._options import ModelInputs, ModelPath, TruthTable
+from ._options import ModelInputs, ModelPath, Patients, TruthTable
 from ._shell import Command, emit, fail, track, write
 
 _RELEASED = "The CT authors' released weights"
@@ -31,6 +31,7 @@ def predict(
         typer.Option("--with", metavar="MODEL", help="Average with this model too; repeatable."),
     ] = None,
     labels: TruthTable = None,
+    patients: Patients = None,
     threshold: Annotated[
         float | None,
         typer.Option(min=0, max=1, metavar="P", help="Decide at this score, not the model's own."),
@@ -99,6 +100,7 @@ def predict(
         engine=engine,
         track=counted,
         always=always,
+        patients=patients,
     )
     models = [model, *(ensemble or ())]
     if csv:

@@ -104,7 +104,11 @@ def train_cnn(
         str | None, _label(metavar="N,N", help="Cut a numeric label at these values: 18,40,65.")
     ] = None,
     group: Annotated[
-        str | None, _split(metavar="COL", help="Keep rows that share this column in one fold.")
+        str | None,
+        _split(
+            metavar="COL",
+            help="Keep rows that share this in one fold; SITE,PATIENT if sites reuse ids.",
+        ),
     ] = None,
     folds: Annotated[
         int | None, _split(metavar="K", min=1, help="How many folds; 1 holds out a fifth.")

@@ -17,6 +17,8 @@ from otoptic.inference import (
     predict,
     predict_table,
 )
+from otoptic.otoscopy import score
+from otoptic.phantoms.examinations import write_examination
 from otoptic.phantoms.photos import draw_cornea, draw_volume, write_photos
 from otoptic.regions import write_region
 from training_support import TINY, plan_of, rows_of, trained
@@ -86,6 +88,29 @@ def test_a_training_picture_saved_again_or_its_patient_goes_to_the_fold_that_hel
     answers = list(predict(run, [again, {"image": new_eye, "patient": row["patient"]}, new_eye]))
     assert [answer["folds"] for answer in answers] == [[int(row["fold"])]] * 2 + [[1, 2]]
     assert [answer.get("recognised") for answer in answers] == [True, True, None]
+
+
+def test_another_site_that_counts_its_patients_alike_is_asked_about(run, photos, tmp_path):
+    other_site = write_photos(tmp_path, 8, seed=77, size_px=64)
+    with pytest.raises(UsageError, match="4 patients .* --patients new"):
+        next(predict(run, other_site))
+    with pytest.raises(UsageError, match="--patients new"):
+        next(gradcam(run, other_site, tmp_path / "maps"))
+    new, same = (
+        list(predict(run, other_site, PredictOptions(patients=p))) for p in ("new", "same")
+    )
+    assert all(answer["folds"] == [1, 2] and "recognised" not in answer for answer in new)
+    assert all(len(answer["folds"]) == 1 and answer["recognised"] for answer in same)
+    own = predict(run, photos, PredictOptions(patients="new"))
+    assert all(len(answer["folds"]) == 1 for answer in own)
+
+
+def test_frames_of_the_room_and_the_canal_have_no_say(run, tmp_path):
+    write_examination(tmp_path / "exam.mp4")
+    scores = list(score(tmp_path / "exam.mp4"))
+    at_the_drum = [record["frame"] for record in scores if record["usable"]]
+    assert 0 < len(at_the_drum) < len(scores) / 2
+    assert [answer["frame"] for answer in predict(run, scores)] == at_the_drum
 
 
 def test_class_folders_are_the_truth_and_other_folders_are_not(run, new_eye, tmp_path, caplog):

@@ -183,6 +183,11 @@ def _cross_validation(
     return folds
 
 
+def are_ids_reused(shared: int, patients: int) -> bool:
+    """Whether so many of some patients' ids are shared that two sites may each count from 1."""
+    return shared >= _FEWEST_SHARED_IDS and 2 * shared > patients
+
+
 def _check_recounted_ids(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
     """Ask what an id means if most of a held-out site's are also another's, or the reverse.
 
@@ -201,7 +206,7 @@ def _check_recounted_ids(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:
         own = ids[place] - {None}
         elsewhere = set().union(*(ids[other] for other in training - {place})) - {None}
         shared = len(own & elsewhere)
-        if shared < _FEWEST_SHARED_IDS or 2 * shared <= min(len(own), len(elsewhere)):
+        if not are_ids_reused(shared, min(len(own), len(elsewhere))):
             continue
         question = (
             f"{shared} of the {len(own)} ids in '{column}' of {place or 'one site'} are also "

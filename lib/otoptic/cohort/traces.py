@@ -42,9 +42,17 @@ class Seen:
         hashes = (trace.removeprefix(_PICTURE) for trace in traces if trace.startswith(_PICTURE))
         self.pictures = np.frombuffer(bytes.fromhex("".join(hashes)), np.uint64).reshape(-1, 4)
 
+    def without_ids(self) -> "Seen":
+        """The traces of the pictures alone."""
+        return Seen(_PICTURE + picture.tobytes().hex() for picture in self.pictures)
+
+    def ids_of(self, record: Record) -> frozenset[str | None]:
+        """The traces of a record's patient, or of the group that training went by."""
+        return frozenset(_id_trace(record, column) for column in self.columns)
+
     def has_patient(self, record: Record) -> bool:
-        """Whether the record's patient, or the group that training went by, is among them."""
-        return any(_id_trace(record, column) in self.ids for column in self.columns)
+        """Whether one of those is among them."""
+        return not self.ids.isdisjoint(self.ids_of(record))
 
     def has_picture(self, hashes: np.ndarray) -> bool:
         """Whether one of a picture's hashes, in its eight positions, is near one of theirs."""

@@ -15,6 +15,7 @@ from otoptic.inference.batches import Prepared, prepared, score_chunk
 from otoptic.inference.engines import Loader, OnnxEngine, Results
 from otoptic.inference.heatmap_files import write_heatmap
 from otoptic.inference.models import Fold, Model, open_model
+from otoptic.inference.patients import Patients, for_patients, unless_ambiguous
 from otoptic.inference.prediction import answer, with_caveats
 from otoptic.inference.sources import Input, find_inputs, with_frames
 from otoptic.inference.truth import labelled
@@ -45,6 +46,7 @@ class GradcamOptions:
         smooth: Average with a half turn, and blur. By default, for a pretrained backbone's
             coarse last map, unless the classes are left and right.
         always: Decide even for an input unlike the training data.
+        patients: As in `PredictOptions`.
 
     Example:
         GradcamOptions(classes=("fungal",), method="hirescam")
@@ -56,6 +58,7 @@ class GradcamOptions:
     labels: Any = None
     smooth: bool | None = None
     always: bool = False
+    patients: Patients = None
 
 
 def gradcam(
@@ -78,10 +81,12 @@ def gradcam(
         for record in gradcam("run", "photo.jpg", "maps"):
             print(record["class"], record["overlay"])
     """
-    options, opened = options or GradcamOptions(), open_model(model)
+    options = options or GradcamOptions()
+    opened = for_patients(open_model(model), options.patients)
     explainer = _Explainer(opened, Path(folder), options)
     found = labelled(find_inputs(inputs, opened.card.input, on_error), opened.card, options.labels)
-    explained = _explained(explainer, with_frames(found, on_error), on_error)
+    images = unless_ambiguous(with_frames(found, on_error), [opened], options.patients)
+    explained = _explained(explainer, images, on_error)
     return with_caveats(explained, options.always)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from otoptic.errors import OnError, Source, UsageError, counted, raise_error, some
 from otoptic.inference.batches import RECOGNISED, TRAINED_ON, EngineName, Scored, score_all
 from otoptic.inference.models import Fold, Model, open_models
+from otoptic.inference.patients import Patients, for_patients, unless_ambiguous
 from otoptic.inference.sources import find_inputs, with_frames
 from otoptic.inference.truth import labelled
 from otoptic.records import Record
@@ -36,6 +37,8 @@ class PredictOptions:
         engine: `onnx`, `keras`, or `auto` for Keras only where a GPU repays its start-up.
         track: Wraps the stream of scored images, for a progress bar.
         always: Decide even for an input unlike the training data.
+        patients: Whether ids that the training data has too are of the `same` people, or of `new`
+            ones. Needed only if most are.
 
     Example:
         PredictOptions(by_case=True, labels="labels.csv")
@@ -48,6 +51,7 @@ class PredictOptions:
     engine: EngineName = "auto"
     track: Callable[[Iterable[Scored]], Iterable[Scored]] = iter
     always: bool = False
+    patients: Patients = None
 
 
 def predict(
@@ -101,7 +105,8 @@ def _predict(
     if options.threshold is not None and card.task == "multiclass":
         raise UsageError("a threshold needs a binary or multi-label model; this one is multi-class")
     found = labelled(find_inputs(inputs, card.input, on_error), card, options.labels)
-    images = with_frames(found, on_error)
+    models = [for_patients(model, options.patients) for model in models]
+    images = unless_ambiguous(with_frames(found, on_error), models, options.patients)
     scored = options.track(score_all(models, images, options.engine, on_error))
     units = _cases(scored) if options.by_case else ([image] for image in scored)
     answers = (each for unit in units for each in _answers(unit, card, options))
@@ -124,8 +129,7 @@ def with_caveats(answers: Iterable[Record], always: bool) -> Iterator[Record]:
     if recognised:
         log.warning(
             "%s a training picture saved again or a training patient's id, so the folds"
-            " that learned from those do not answer (recognised). If a new site reuses ids, make"
-            " them differ: %s",
+            " that learned from those do not answer (recognised): %s",
             counted(len(recognised), "case has", "cases have"),
             some(recognised),
         )

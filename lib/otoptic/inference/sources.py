@@ -114,9 +114,11 @@ def _piped_ears() -> list[Input]:
 def with_frames(inputs: Iterable[Input], on_error: OnError) -> Iterator[Input]:
     """Load the pixels of records that have only a video and a frame, in one pass over each video.
 
-    A video's records come out in the order of their frames.
+    A video's records come out in the order of their frames. Frames that `oto-score` found
+    unusable, such as those of the canal, are left out.
     """
-    for video, group in groupby(inputs, lambda item: _video_of(item.record)):
+    usable = (item for item in inputs if not _is_unusable_frame(item.record))
+    for video, group in groupby(usable, lambda item: _video_of(item.record)):
         if video is None:
             yield from group
             continue
@@ -128,6 +130,10 @@ def with_frames(inputs: Iterable[Input], on_error: OnError) -> Iterator[Input]:
         with reporting(video, on_error):
             for frame in read_video(video, sorted(wanted)):
                 yield from (replace(item, in_memory=frame.pixels) for item in wanted[frame.index])
+
+
+def _is_unusable_frame(record: Record) -> bool:
+    return _video_of(record) is not None and record.get("usable") is False
 
 
 def _video_of(record: Record) -> str | None:

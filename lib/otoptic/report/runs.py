@@ -27,7 +27,7 @@ from otoptic.tables.vocabulary import (
     set_of,
     site_column,
 )
-from otoptic.training.card import BACKBONE_ONNX_FILE, CARD, ONNX_FILE, read_card
+from otoptic.training.card import BACKBONE_ONNX_FILE, ONNX_FILE, fold_folders, read_card
 from otoptic.training.run_folder import COHORT, PREDICTIONS, SPLITS
 
 # The fields in which the commands before training say how they made an input.
@@ -62,7 +62,7 @@ def _origins(frame: pl.DataFrame) -> dict[str, list[str]]:
 
 
 def _model_rows(run: Path) -> Iterator[Record]:
-    folders = sorted((path.parent for path in run.glob(f"fold-*/{CARD}")), key=natural_key)
+    folders = fold_folders(run)
     if not folders:
         return
     cards, frame = list(map(read_card, folders)), read_table(run / PREDICTIONS).frame
