@@ -92,7 +92,7 @@ def test_a_training_picture_saved_again_or_its_patient_goes_to_the_fold_that_hel
 
 def test_another_site_that_counts_its_patients_alike_is_asked_about(run, photos, tmp_path):
     other_site = write_photos(tmp_path, 8, seed=77, size_px=64)
-    with pytest.raises(UsageError, match="4 patients .* --patients new"):
+    with pytest.raises(UsageError, match=r"4 patients .* --patients new"):
         next(predict(run, other_site))
     with pytest.raises(UsageError, match="--patients new"):
         next(gradcam(run, other_site, tmp_path / "maps"))
