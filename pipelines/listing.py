@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from otoptic.errors import InputError, reporting
+from otoptic.errors import InputError, reporting, some
 from otoptic.files import (
     ANIMATION_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -74,7 +74,10 @@ def _paths(table: Table, column: str, folder: Path, field: str) -> list[Path | N
 
 
 def _naming_column(table: Table, field: str) -> str:
-    return table.find(field) or next(iter(table.named(KEY_COLUMNS)), None) or table.require(field)
+    if column := table.find(field) or next(iter(table.named(KEY_COLUMNS)), None):
+        return column
+    cause = f"none of the columns {some(table.frame.columns, 20)} is known to name the files"
+    raise InputError(f"{cause}; head that one '{field}'", table.source)
 
 
 def _with_files(table: Table, folder: Path, field: str) -> Table:

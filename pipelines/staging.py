@@ -9,12 +9,13 @@ make cannot handle a path with a space in it, so the makefiles know only these n
 
 import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from otoptic.cohort.classes import label_column
-from otoptic.errors import InputError, UsageError, reporting
+from otoptic.errors import InputError, UsageError, counted, reporting
 from otoptic.images import read_image
 from otoptic.parallel import submit_ahead
 from otoptic.records import Record, to_json
@@ -88,7 +89,8 @@ def _read_sheet(path: Path, labels: Sequence[str]) -> tuple[Table, list[str]]:
             label_column(table.frame.columns)
         ]
     except InputError as error:
-        raise InputError(f"{error.cause}; LABEL= names the column to learn", path) from error
+        cause = re.sub(r"[;:][^;:]*--label.*", "", error.cause)
+        raise InputError(f"{cause}; LABEL= names the column to learn", path) from error
 
 
 def _with_row(stage: _Stage, record: Record) -> Record:
@@ -128,7 +130,7 @@ def _list(stage: _Stage, prefix: str, table: Table, folder: Path) -> list[Record
     with reporting(table.source):
         losses.stop_if_many(failures, len(cases), stage.max_failed)
     if unlabelled:
-        log.info("%s: leaving out %d rows that have no label", table.source, len(unlabelled))
+        log.info("%s: leaving out %s with no label", table.source, counted(len(unlabelled), "row"))
     stage.write(f"{prefix}cases.jsonl", cases)
     stage.write(f"{prefix}inputs.jsonl", list(map(_shaping, cases)))
     stage.write(f"{prefix}inputs.failed.jsonl", failures)

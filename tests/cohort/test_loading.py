@@ -255,7 +255,7 @@ def test_many_problems_with_one_cause_are_one_line_with_a_hint(records, tmp_path
     with pytest.raises(InputError) as error:
         load(misplaced)
     line, _ = str(error.value).splitlines()
-    assert line.startswith("40 inputs: No such file") and "/eye000.png: a table's paths" in line
+    assert line.startswith("40 inputs: No such file") and "/eye000.png is meant" in line
     with pytest.raises(InputError) as error:
         load(
             [*records[:10], *without(records[10:20], "label"), *without(records[20:23], "patient")]
@@ -357,3 +357,8 @@ def test_an_id_that_many_patients_share_does_not(records):
 def test_excluding_suspect_labels_is_warned_of(records, caplog):
     load(records[:8], exclude=[{"finding": "suspect label", "case": records[0]["case"]}])
     assert "makes every figure too good" in caplog.text
+
+
+def test_a_single_problem_says_what_to_do_too(records):
+    with pytest.raises(InputError, match="--where 'label!='"):
+        load([records[0] | {"label": None}, *records[1:]])

@@ -134,3 +134,9 @@ def test_subgroups_over_cases_without_folds():
 def test_a_number_needs_band_edges():
     with pytest.raises(UsageError, match="age:18,40,65"):
         compare(multilabel(), by="age")
+
+
+def test_sex_and_age_are_found_under_their_other_usual_names():
+    tidy, by = multilabel(), ["sex", "age:18,40,65"]
+    messy = tidy.rename({"sex": "Gender", "age": "Age (years)"})
+    assert compare(messy, by=by)["subgroups"] == compare(tidy, by=by)["subgroups"] != []

@@ -21,7 +21,7 @@ from otoptic.tables.classes import (
     positive_class,
     strays,
 )
-from otoptic.tables.names import TWO_FACED_NUMBER, all_named, only_one, require_name, value_key
+from otoptic.tables.names import TWO_FACED_NUMBER, all_named, only_one, value_key
 from otoptic.tables.predictions import TRUTH
 from otoptic.tables.vocabulary import LABEL_COLUMNS, is_unknown, yes_or_no
 
@@ -94,7 +94,11 @@ class Labelling:
 
 def label_column(names: Sequence[str]) -> str:
     """The one column with a usual name for a label."""
-    return only_one(all_named(names, LABEL_COLUMNS), "label") or require_name(names, "label")
+    if column := only_one(all_named(names, LABEL_COLUMNS), "label"):
+        return column
+    raise InputError(
+        f"no column 'label' among {some(names, 20)}; --label names the column to learn"
+    )
 
 
 def find_classes(

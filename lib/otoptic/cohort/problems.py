@@ -15,9 +15,9 @@ _FEWEST_TO_MERGE = 3
 _MOST_FILES_SEARCHED = 20_000
 # What differs between inputs with one cause: a library's detail, a list, a leading cell, a number.
 _PARTICULARS = re.compile(r" \(.*\)$|: .*|^'[^']*'(?= is)|\d+")
-_SKIP = "--skip-unreadable goes on without them"
+_SKIP = "--skip-unreadable goes on without such files"
 _HINTS = {
-    "no value for": "fill them in, or leave those rows out with --where 'COLUMN!='",
+    "no value for": "fill it in, or leave such rows out with --where 'COLUMN!='",
     "cannot decode": _SKIP,
     "not a ": _SKIP,
 }
@@ -26,7 +26,7 @@ _HINTS = {
 def one_error(problems: Sequence[InputError]) -> InputError:
     """The error that stops training, for one problem or for thousands."""
     if len(problems) == 1:
-        return problems[0]
+        return _hinted(problems[0], skipped=False)
     return InputError(
         "\n".join([*summary(problems), f"{len(problems)} problems; nothing was trained"])
     )
@@ -40,24 +40,28 @@ def summary(problems: Sequence[InputError], skipped: bool = False) -> list[str]:
     lines: list[str] = []
     for alike in by_cause.values():
         if len(alike) < _FEWEST_TO_MERGE:
-            lines += map(str, alike)
+            lines += [*map(str, alike[:-1]), str(_hinted(alike[-1], skipped))]
             continue
         sources = dict.fromkeys(problem.source for problem in alike if problem.source)
         line = f"{len(alike)} inputs: {alike[0].cause} ({some(sources, 3)})"
-        hint = _hint(alike[0])
-        is_useful = hint and not (skipped and hint == _SKIP)
-        lines.append(f"{line}; {hint}" if is_useful else line)
+        hint = _hint(alike[0], skipped)
+        lines.append(f"{line}; {hint}" if hint else line)
     return lines
 
 
-def _hint(problem: InputError) -> str | None:
+def _hinted(problem: InputError, skipped: bool) -> InputError:
+    hint = _hint(problem, skipped)
+    return InputError(f"{problem.cause}; {hint}", problem.source) if hint else problem
+
+
+def _hint(problem: InputError, skipped: bool) -> str | None:
     if problem.cause == os.strerror(ENOENT):
         found = _namesake(Path(problem.source or ""))
         rule = "a table's paths start from its own folder, and include the extension"
-        return f"the first may be {found}: {rule}" if found else rule
+        return f"perhaps {found} is meant: {rule}" if found else rule
     column = re.search(r"'(.*?)'", problem.cause)
     for start, hint in _HINTS.items():
-        if problem.cause.startswith(start):
+        if problem.cause.startswith(start) and not (skipped and hint == _SKIP):
             return hint.replace("COLUMN", column[1]) if column else hint
     return None
 

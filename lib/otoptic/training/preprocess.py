@@ -79,12 +79,15 @@ def _check_geometry(region: Region, wanted: Geometry) -> None:
         "--align": (found.aligned, wanted.aligned),
         "--center-on both": (found.center_on == "both", wanted.center_on == "both"),
     }
-    for option, (used, expected) in options.items():
-        if used != expected:
-            cut, needed = ("with", "without") if used else ("without", "with")
-            raise InputError(
-                f"cut {cut} {option}{bare}, but the model takes regions cut {needed} it"
-            )
+    wrong = [
+        f"{'with' if used else 'without'} {option}"
+        for option, (used, expected) in options.items()
+        if used != expected
+    ]
+    if wrong:
+        raise InputError(
+            f"cut {' and '.join(wrong)}{bare}, unlike the regions that the model takes"
+        )
 
 
 def _intensity_range(region: Region, spec: InputSpec) -> tuple[float, float]:

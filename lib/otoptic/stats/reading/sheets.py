@@ -58,6 +58,12 @@ def demographics(table: Table) -> dict[str, pl.Series]:
     return found
 
 
+def _subgroup_column(table: Table, name: str) -> str | None:
+    """The column that `--by` names. `sex` is also `Gender`, and `age` also `Age (years)`."""
+    usual = table.named(DEMOGRAPHICS.get(name.lower(), ()))
+    return table.find(name) or next(iter(usual), None)
+
+
 def _facts(
     source: TableSource, table: Table, keys: dict[str, str], options: Options
 ) -> dict[str, pl.Series]:
@@ -73,7 +79,7 @@ def _facts(
         facts["case"] = facts["case"].str.replace_all("\u00a0", " ", literal=True)
     facts |= {COVARIATE + name: cells for name, cells in demographics(table).items()}
     for name, edges in options.bands.items():
-        column = table.find(name)
+        column = _subgroup_column(table, name)
         if column and edges:
             numbers = table.numbers(column)
             codes = np.isin(numbers, impossible_numbers(column))
@@ -112,7 +118,10 @@ def _among(tables: Sequence[Table]) -> str:
 def _require_columns(tables: Sequence[Table], options: Options) -> None:
     flags = ("truth", "case", "cluster", "reader", "modality", "set_column")
     given = [(flag, getattr(options, flag)) for flag in flags if getattr(options, flag)]
-    given += [("score", name) for name in options.score] + [("by", name) for name in options.bands]
+    given += [("score", name) for name in options.score]
+    for name in options.bands:
+        if not any(_subgroup_column(table, name) for table in tables):
+            given.append(("by", name))
     for flag, name in given:
         parts = name.split(",") if flag in ("truth", "case") else [name]
         spellings = [(part, predictions.TRUTH + part) for part in parts]
