@@ -31,7 +31,8 @@ def _choices(values: Sequence[float]) -> str:
 
 def _classes(card: Row) -> Iterator[str]:
     if card.get("labels"):
-        yield f"The truth came from the column {listed(card['labels'])}"
+        columns = "columns" if len(card["labels"]) > 1 else "column"
+        yield f"The truth came from the {columns} {listed(card['labels'])}"
     if card.get("merge"):
         rules = (text.partition("=") for text in card["merge"])
         merged = (f"{new} (from {'all others' if old == '*' else old})" for new, _, old in rules)
