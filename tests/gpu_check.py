@@ -33,6 +33,8 @@ def difference(name, photos, volumes, run, on_cpu):
     trained(plan_of(name, table, *settings), run, accelerated=True)
     rows = rows_of(run / "predictions.csv")
     answers = predict(run, [row["image"] for row in rows], PredictOptions(engine="onnx"))
+    if [row["unfamiliar"] for row in rows] != [str(answer["unfamiliar"]) for answer in answers]:
+        raise OtopticError("the saved model declines other inputs than it did in training")
     on_device = scores_of(rows)
     on_host = np.array([list(answer["scores"].values()) for answer in answers])
     return np.abs(on_host[:, -on_device.shape[1] :] - on_device).max()

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from otoptic.errors import InputError
+from otoptic.inference import predict
 from otoptic.phantoms.photos import write_photos, write_volumes
 from otoptic.training import SplitOptions, load_recipe, recipe_names
 from otoptic.training.card import read_card
@@ -280,3 +281,14 @@ def test_a_diverging_run_saves_no_model(photos, tmp_path):
     with pytest.raises(InputError, match="not finite"):
         trained(plan, tmp_path)
     assert not list(tmp_path.glob("fold-*"))
+
+
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_a_3d_network_finds_its_own_kind_of_volume_familiar(tmp_path, accelerated):
+    """Its statistics must be of the saved network's features, not of the faster layers'."""
+    plan = plan_of("com-3d", write_volumes(tmp_path, 24, side=16), "epochs=1", "filters=[2]")
+    trained(plan, tmp_path / "run", accelerated=accelerated)
+    rows = rows_of(tmp_path / "run/predictions.csv")
+    answers = predict(tmp_path / "run", [row["image"] for row in rows])
+    declined = [answer["unfamiliar"] for answer in answers]
+    assert declined == [row["unfamiliar"] == "True" for row in rows] and sum(declined) <= 1

@@ -83,7 +83,7 @@ def write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
     """Write the Keras file and its twin, and give the card with what they tell of the network."""
     if uses_softmax(card.network, card.task):
         centre_logits(model)
-    stock = _stock_copy(model, card)
+    stock = stock_copy(model, card)
     stock.save(folder / KERAS_FILE)
     layer = feature_layer(card.network, card.input.shape)
     twin = export_twin(stock, layer)
@@ -99,7 +99,7 @@ def write_networks(folder: Path, model: keras.Model, card: Card) -> Card:
     )
 
 
-def _stock_copy(model: keras.Model, card: Card) -> keras.Model:
+def stock_copy(model: keras.Model, card: Card) -> keras.Model:
     """The network as plain Keras loads it: float32, stock layers, no optimizer or loss."""
     if not model.compiled and all(
         layer.compute_dtype == "float32" and type(layer).__module__.startswith("keras")

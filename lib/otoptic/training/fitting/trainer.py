@@ -26,6 +26,7 @@ from otoptic.training.fitting.steps import (
     values_of,
     with_device_views,
 )
+from otoptic.training.model_folder import stock_copy
 from otoptic.training.plan import Plan
 from otoptic.training.recipe import Phase
 from otoptic.training.scoring import Forward, class_scores, score_inputs, view_count
@@ -128,6 +129,8 @@ class Trainer:
     def summariser(self) -> Callable[[np.ndarray], np.ndarray]:
         """The rows' features by the present weights, as `predict` judges their familiarity."""
         network, last = self.finished_network(), self._phases[-1]
+        if self.plan.recipe.network.backbone == "conv3d":  # whose sliced layers rectify later
+            network = stock_copy(network, self.plan.card)
         layer = network.get_layer(
             feature_layer(self.plan.recipe.network, self.plan.card.input.shape)
         )
