@@ -95,7 +95,7 @@ def against_the_paper(folder, name, ours, work):
 def to_heatmaps(folder, name, papers_regions, work):
     """Both networks are as good as untrained, which changes no arithmetic."""
     table = write_cohort(work / "cohort", count=4)
-    train = "train-cnn com-3d -o run --label side --positive left --folds 2 --fold 1 --set phases.tune.epochs=1"
+    train = "train-cnn com-3d -o run --label side --positive left --folds 2 --fold 1 --set epochs=1"
     time_process(f"ct-roi {table} -o training | {train}", repeats=1, cwd=work)
     chain = f"ct-roi {folder} -o ears | predict run/fold-1 | gradcam run/fold-1 -o heatmaps"
     diagnosing = time_process([sys.executable, "-c", DIAGNOSE], repeats=1)

@@ -13,6 +13,7 @@ from otoptic.tables.names import all_named, find_name, id_key, require_name, wor
 from otoptic.tables.vocabulary import FEWEST_IDS, columns_within_a_patient, patient_column, side_of
 
 log = logging.getLogger(__name__)
+_FEWEST_SHARED_IDS = 3
 
 
 def group_column(names: Sequence[str], wanted: str | None, has_external: bool) -> str | None:
@@ -37,6 +38,11 @@ def grouping_fields(column: str | None, records: Sequence[Record]) -> list[str]:
         return [column] if column else []
     site, _, patient = column.rpartition(",")
     return [site, patient] if site in names else [patient]
+
+
+def are_ids_reused(shared: int, patients: int) -> bool:
+    """Whether so many of some patients' ids are shared that two sites may each count from 1."""
+    return shared >= _FEWEST_SHARED_IDS and 2 * shared > patients
 
 
 def with_site(record: Record, column: str | None, external: str) -> Record:

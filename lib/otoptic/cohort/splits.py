@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otoptic.cohort.dealing import Deck
-from otoptic.cohort.groups import connected, equal_pairs
+from otoptic.cohort.groups import are_ids_reused, connected, equal_pairs
 from otoptic.cohort.loading import Cohort
 from otoptic.cohort.sources import field_names
 from otoptic.cohort.split_files import Roles, read_roles, roles_csv
@@ -24,7 +24,6 @@ from otoptic.tables.vocabulary import EXCLUDED, TEST, TRAIN, VALIDATION, set_of,
 log = logging.getLogger(__name__)
 
 _HOLD_OUT_FOLDS = 5  # a single fold tests on a fifth of the data
-_FEWEST_SHARED_IDS = 3
 
 
 @dataclass(frozen=True)
@@ -181,11 +180,6 @@ def _cross_validation(
     for roles, test in zip(folds, tests, strict=False):
         roles[test] = "out-of-fold" if TEST in fixed else TEST
     return folds
-
-
-def are_ids_reused(shared: int, patients: int) -> bool:
-    """Whether so many of some patients' ids are shared that two sites may each count from 1."""
-    return shared >= _FEWEST_SHARED_IDS and 2 * shared > patients
 
 
 def _check_recounted_ids(cohort: Cohort, folds: Sequence[np.ndarray]) -> None:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Literal
 
+from otoptic.cohort.groups import are_ids_reused
 from otoptic.cohort.pixels import content_key
-from otoptic.cohort.splits import are_ids_reused
 from otoptic.errors import InputError, UsageError
 from otoptic.inference.models import Model
 from otoptic.inference.sources import Input
