@@ -129,7 +129,7 @@ class Trainer:
     def summariser(self) -> Callable[[np.ndarray], np.ndarray]:
         """The rows' features by the present weights, as `predict` judges their familiarity."""
         network, last = self.finished_network(), self._phases[-1]
-        if self.plan.recipe.network.backbone == "conv3d":  # whose sliced layers rectify later
+        if self.plan.recipe.network.backbone == "conv3d":  # which on a CPU rectifies after pooling
             network = stock_copy(network, self.plan.card)
         layer = network.get_layer(
             feature_layer(self.plan.recipe.network, self.plan.card.input.shape)
