@@ -37,6 +37,4 @@ if __name__ == "__main__":
         print_step_time(stock=sys.argv[1] == "stock")
     else:
         ours, peer = step_time("ours"), step_time("stock", TF_CPU_ALLOCATOR_USE_BFC="false")
-        row(
-            f"3D network, CPU training step of {BATCH} volumes", ours, "plain Keras", peer, "faster"
-        )
+        row(f"3D network, CPU training step of {BATCH} volumes", ours, "plain Keras", peer, ">= 2x")
