@@ -51,7 +51,7 @@ def test_a_piped_array_is_judged_by_how_it_was_cut(ear_model, options, tmp_path)
     scan = write_dicom(draw_head().scan, tmp_path / "secret-name")
     array = run("ct-roi", scan, "--size", "32", *options).stdout
     result = run("predict", ear_model, stdin=array, status=1 if options else 0)
-    assert result.stderr.count("but the model takes") == 2 * bool(options)
+    assert result.stderr.count("the model takes") == 2 * bool(options)
     assert [record["slice_mm"] for record in result.records] == ([] if options else [1, 1])
     assert b"secret-name" not in array
 
