@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install a wheel, an sdist or a git URL into a new environment outside the checkout, and run all
-# eight commands from it.   Usage: tests/installed.sh WHAT [PYTHON]
+# eight commands and a pipeline from it.   Usage: tests/installed.sh WHAT [PYTHON]
 set -euo pipefail
 constraints=$(cd "$(dirname "$0")/.." && pwd)/constraints.txt
 work=$(mktemp -d)
@@ -36,6 +36,8 @@ train-cnn keratitis-mobilenetv2 eyes/labels.csv -o run --folds 2 \
     --set backbone=tiny --set epochs=1 > run.jsonl
 predict run < composites.jsonl | gradcam run > heatmaps.jsonl
 roc-compare run --pictures heatmaps.jsonl --report report.html > result.json
+otoptic-make keratitis DATA=eyes/images LABELS=eyes/labels.csv SPLIT='--folds 2' \
+    NETWORKS=mobilenetv2 TRAIN='--set backbone=tiny --set epochs=1' > /dev/null
 
-for output in *.jsonl result.json report.html; do test -s "$output"; done
+for output in *.jsonl result.json report.html results/keratitis/report.html; do test -s "$output"; done
 echo "All eight commands work from $1 on $(python --version)."
