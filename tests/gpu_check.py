@@ -32,7 +32,7 @@ def difference(name, photos, volumes, run, on_cpu):
     table = volumes if kind in ("volume", "slice") else photos
     trained(plan_of(name, table, *settings), run, accelerated=True)
     rows = rows_of(run / "predictions.csv")
-    answers = predict(run, [row["image"] for row in rows], PredictOptions(engine="onnx"))
+    answers = list(predict(run, [row["image"] for row in rows], PredictOptions(engine="onnx")))
     if [row["unfamiliar"] for row in rows] != [str(answer["unfamiliar"]) for answer in answers]:
         raise OtopticError("the saved model declines other inputs than it did in training")
     on_device = scores_of(rows)
