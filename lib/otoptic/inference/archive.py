@@ -13,7 +13,6 @@ from otoptic.training.card import (
     BACKBONE_ONNX_FILE,
     CARD,
     CASES,
-    FOLD_NAME,
     MODEL_FILES,
     RUN_CARD,
     fold_folders,
@@ -23,7 +22,8 @@ from otoptic.training.saving import link_or_copy
 SHARED_FILES = (BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE)
 
 _IN_A_FOLD = "|".join(map(re.escape, (CARD, CASES, *MODEL_FILES)))
-_NEEDED = re.compile(rf"({FOLD_NAME.pattern}/)?({_IN_A_FOLD}|{re.escape(RUN_CARD)})")
+# Three digits bound the copies of the backbone that a stranger's file can ask for.
+_NEEDED = re.compile(rf"(fold-\d{{1,3}}/)?({_IN_A_FOLD}|{re.escape(RUN_CARD)})")
 
 
 def pack(path: Path, members: Mapping[str, bytes | Path]) -> None:

@@ -14,7 +14,7 @@ from otoptic.regions import DEFAULT_SIZE, DEFAULT_SPACING_MM, WINDOW_HU, CenterO
 FORMAT_VERSION = 2
 CARD, CASES, RUN_CARD = "card.json", "cases.json", "run.json"
 TRACES = "traces.json"
-FOLD_NAME = re.compile(r"fold-\d+")
+_FOLD_NAME = re.compile(r"fold-\d+")
 KERAS_FILE, ONNX_FILE, HEAD_FILE = "model.keras", "model.onnx", "head.onnx"
 # In place of KERAS_FILE, where folds share a frozen backbone.
 BACKBONE_KERAS_FILE, BACKBONE_ONNX_FILE = "backbone.keras", "backbone.onnx"
@@ -160,7 +160,7 @@ class _Versioned(msgspec.Struct):
 
 def fold_folders(run: Path) -> list[Path]:
     """A run's model folders, in the order of their numbers."""
-    folders = (path for path in run.iterdir() if FOLD_NAME.fullmatch(path.name))
+    folders = (path for path in run.iterdir() if _FOLD_NAME.fullmatch(path.name))
     return sorted(folders, key=natural_key)
 
 
