@@ -128,9 +128,8 @@ class Trainer:
 
     def summariser(self) -> Callable[[np.ndarray], np.ndarray]:
         """The rows' features by the present weights, as `predict` judges their familiarity."""
-        network, last = self.finished_network(), self._phases[-1]
-        if self.plan.recipe.network.backbone == "conv3d":  # which on a CPU rectifies after pooling
-            network = stock_copy(network, self.plan.card)
+        # As it will be saved: layers that train faster may give other values on the way.
+        network, last = stock_copy(self.finished_network(), self.plan.card), self._phases[-1]
         layer = network.get_layer(
             feature_layer(self.plan.recipe.network, self.plan.card.input.shape)
         )
