@@ -44,7 +44,9 @@ class Seen:
 
     def without_ids(self) -> "Seen":
         """The traces of the pictures alone."""
-        return Seen(_PICTURE + picture.tobytes().hex() for picture in self.pictures)
+        seen = Seen(())
+        seen.pictures = self.pictures
+        return seen
 
     def ids_of(self, record: Record) -> frozenset[str | None]:
         """The traces of a record's patient, or of the group that training went by."""
